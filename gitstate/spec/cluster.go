@@ -1,0 +1,40 @@
+package spec
+
+// Cluster is clusters/<name>.yaml with the keys from clusters/<name>.pub.
+type Cluster struct {
+	Name   string            `yaml:"-"`
+	Labels map[string]string `yaml:"-"`
+
+	// Vars are values for ${{ cluster.vars.NAME }}.
+	Vars map[string]string `yaml:"vars"`
+	// Windows apply to every stage on this cluster.
+	Windows []Window `yaml:"windows"`
+	// Tenants limit what pipelines may do here. With none, any pipeline may do anything.
+	Tenants []Tenant `yaml:"tenants"`
+
+	// Enrolled says that there is a key file, even one that cannot be read.
+	Enrolled bool `yaml:"-"`
+	// Keys may sign this cluster's status. Each is "ssh-ed25519 BASE64", without a comment.
+	Keys []string `yaml:"-"`
+	// Errors is not empty when the file is invalid. No deployment starts on the cluster then.
+	Errors []Problem `yaml:"-"`
+	// LabelsUnknown says that the file is too broken to tell which selectors match it.
+	LabelsUnknown bool     `yaml:"-"`
+	Position      Position `yaml:"-"`
+}
+
+// Tenant is what a group of pipelines may do on one cluster.
+type Tenant struct {
+	// Pipelines and Namespaces are names, in which * stands for any text.
+	Pipelines  []string `yaml:"pipelines"`
+	Namespaces []string `yaml:"namespaces"`
+	// ServiceAccount, in the stage's namespace, is impersonated for all the tenant's work.
+	ServiceAccount string `yaml:"serviceAccount"`
+	// RequirePromotion lets only a Promotion file deploy; "promotion: auto" waits.
+	RequirePromotion bool `yaml:"requirePromotion"`
+	// AnalysisHosts are all that analysis may call besides Jobs, as HOST or HOST:PORT.
+	AnalysisHosts []string `yaml:"analysisHosts"`
+	// Unrestricted lifts the limits on namespaces, cluster-scoped objects and
+	// analysis, for the platform team's own pipelines.
+	Unrestricted bool `yaml:"unrestricted"`
+}

@@ -1,0 +1,62 @@
+package status
+
+import (
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// Stage is one cluster's account of one stage.
+type Stage struct {
+	// First is the first release that the cluster started here. It does not count for older ones.
+	First spec.ReleaseName `json:"first,omitzero" yaml:"first,omitempty"`
+	// Hold is set while someone has pulled the emergency brake.
+	Hold *Hold `json:"hold,omitempty" yaml:"hold,omitempty"`
+	// Refusal says why the cluster will not start a release whose gates are open.
+	Refusal *Refusal `json:"refusal,omitempty" yaml:"refusal,omitempty"`
+	// Outdated says that the cluster's vars or labels now give another render of the running release.
+	Outdated bool `json:"outdated,omitempty" yaml:"outdated,omitempty"`
+	// Deployments are newest first, so the first is what the cluster runs.
+	Deployments []Deployment `json:"deployments,omitempty" yaml:"deployments,omitempty"`
+}
+
+// Current is the deployment that the cluster runs or is making, or nil. A nil Stage has none.
+func (s *Stage) Current() *Deployment {
+	if s == nil || len(s.Deployments) == 0 {
+		return nil
+	}
+	return &s.Deployments[0]
+}
+
+// Hold is the emergency brake.
+type Hold struct {
+	Reason string    `json:"reason,omitempty" yaml:"reason,omitempty"`
+	Since  time.Time `json:"since" yaml:"since"`
+	// Rollback asks for the previous release.
+	Rollback bool `json:"rollback,omitempty" yaml:"rollback,omitempty"`
+}
+
+// Refusal is a closed gate that only the cluster itself can see, such as a render that fails.
+type Refusal struct {
+	Release spec.ReleaseID `json:"release" yaml:"release"`
+	Reason  Reason         `json:"reason" yaml:"reason"`
+	Message string         `json:"message" yaml:"message"`
+}
+
+// Reason is a kind of closed gate.
+type Reason string
+
+// The reasons for waiting.
+const (
+	ReasonUpstream    Reason = "Upstream"
+	ReasonWave        Reason = "Wave"
+	ReasonWindow      Reason = "Window"
+	ReasonPaused      Reason = "Paused"
+	ReasonHeld        Reason = "Held"
+	ReasonRejected    Reason = "Rejected"
+	ReasonFailed      Reason = "Failed"
+	ReasonDependency  Reason = "Dependency"
+	ReasonTenant      Reason = "Tenant"
+	ReasonUnavailable Reason = "Unavailable"
+	ReasonInvalid     Reason = "Invalid"
+)
