@@ -1,0 +1,82 @@
+package forge
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// Options says where a repository is and how to reach its forge.
+type Options struct {
+	// RepoURL is the URL that Git uses, over HTTPS or SSH.
+	RepoURL string
+	// Config is config.yaml's word on the forge, or nil.
+	Config *spec.Forge
+	// Token is asked for every request. Without one, only public repositories can be read.
+	Token func(ctx context.Context) (string, error)
+	// CA holds PEM certificates to trust besides the system's.
+	CA []byte
+	// AllowHTTP permits plain HTTP beyond loopback.
+	AllowHTTP bool
+
+	// Tests replace these.
+	network http.RoundTripper
+	backoff time.Duration
+}
+
+// Open finds the repository's forge. It makes requests only when neither the
+// host's name nor Config gives the type, and sends no token with those.
+func Open(ctx context.Context, o Options) (Forge, error) {
+	var config spec.Forge
+	if o.Config != nil {
+		config = *o.Config
+	}
+	if config.Type == spec.ForgeNone {
+		return nil, ErrNone
+	}
+	a, err := parseAddress(o.RepoURL)
+	if err != nil {
+		return nil, err
+	}
+	if o.network == nil {
+		if o.network, err = network(o.CA); err != nil {
+			return nil, err
+		}
+	}
+	if config.Type = cmp.Or(config.Type, a.wellKnown()); config.Type == "" {
+		if config, err = detect(ctx, a, config.URL, o); err != nil {
+			return nil, err
+		}
+	}
+	if config.Type == spec.ForgeNone {
+		return nil, ErrNone
+	}
+	api, err := a.api(config.Type, config.URL, o.AllowHTTP)
+	if err != nil {
+		return nil, err
+	}
+	owner, name, err := a.ownerAndName()
+	if err != nil {
+		return nil, err
+	}
+	t := &transport{next: o.network, origin: api, token: o.Token, backoff: cmp.Or(o.backoff, firstBackoff)}
+	var s service
+	switch config.Type {
+	case spec.ForgeGitHub:
+		s, err = newGitHub(t, owner, name)
+	case spec.ForgeGitLab:
+		s, err = newGitLab(t, a.project(api))
+	case spec.ForgeGitea:
+		s = newGitea(t, owner, name)
+	default:
+		err = fmt.Errorf("the forge's type is %q; it must be github, gitlab, gitea or none", config.Type)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &client{service: s, backoff: t.backoff}, nil
+}
