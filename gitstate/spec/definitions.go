@@ -22,6 +22,9 @@ type Definitions struct {
 	Analysis Files
 	// Problems lists every error and warning, by file and line.
 	Problems []Problem
+
+	// shortSuffix holds the files that end in .yml, so that a tool replaces one instead of adding its twin.
+	shortSuffix map[string]bool
 }
 
 // Files maps slash-separated paths, from the top of a repository, to content.

@@ -1,6 +1,12 @@
 package spec
 
-import "time"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
 
 // Window is a time in which deployments may start (Allow) or may not (Deny, or From and Until).
 type Window struct {
@@ -20,4 +26,153 @@ type Window struct {
 	Overridable *bool `yaml:"overridable"`
 
 	Position Position `yaml:"-"`
+}
+
+// String describes the window in plain words, with its reason.
+func (w Window) String() string {
+	var text string
+	switch {
+	case w.Allow != "":
+		text = fmt.Sprintf("open only for %s from %q", formatDuration(w.Duration), w.Allow)
+	case w.Deny != "":
+		text = fmt.Sprintf("closed for %s from %q", formatDuration(w.Duration), w.Deny)
+	case w.Until == "":
+		text = "closed from " + w.From
+	case w.From == "":
+		text = "closed until " + w.Until
+	default:
+		text = fmt.Sprintf("closed from %s until %s", w.From, w.Until)
+	}
+	if !strings.Contains(w.Allow+w.Deny, "TZ=") && (w.TimeZone != "" || !hasOffset(cmp.Or(w.From, w.Until))) {
+		text += " " + cmp.Or(w.TimeZone, "UTC")
+	}
+	if reason := strings.Join(strings.Fields(w.Reason), " "); reason != "" {
+		text += " (" + reason + ")"
+	}
+	return text
+}
+
+// windowKey is the part of a Window that says when it is active.
+type windowKey struct {
+	allow, deny, from, until, zone string
+	duration                       time.Duration
+}
+
+// windowTimes has starts and duration, or from and until, of which one may be zero.
+type windowTimes struct {
+	starts      *calendar
+	duration    time.Duration
+	from, until time.Time
+}
+
+var compiledWindows memo[windowKey, *windowTimes]
+
+// windowError says which field of a window is at fault.
+type windowError struct {
+	field string
+	cause error
+}
+
+func (e windowError) Error() string { return e.field + ": " + e.cause.Error() }
+
+func (w *Window) times() (*windowTimes, error) {
+	return compiledWindows.get(windowKey{w.Allow, w.Deny, w.From, w.Until, w.TimeZone, w.Duration}, compileWindow)
+}
+
+func compileWindow(w windowKey) (*windowTimes, error) {
+	zone, err := zones.get(w.zone, loadZone)
+	if err != nil {
+		return nil, windowError{"timeZone", err}
+	}
+	dated := w.from != "" || w.until != ""
+	switch {
+	case btoi(w.allow != "")+btoi(w.deny != "")+btoi(dated) != 1:
+		return nil, errors.New("a window needs exactly one of allow, deny, or from and until")
+	case dated:
+		return compileFreeze(w, zone)
+	case w.duration <= 0:
+		return nil, windowError{"duration", errors.New("say how long the window lasts from each start, such as 8h")}
+	}
+	starts, err := parseCalendar(w.allow+w.deny, w.zone)
+	switch {
+	case err == nil:
+		return &windowTimes{starts: starts, duration: w.duration}, nil
+	case w.allow != "":
+		return nil, windowError{"allow", err}
+	}
+	return nil, windowError{"deny", err}
+}
+
+func compileFreeze(w windowKey, zone *time.Location) (*windowTimes, error) {
+	if w.duration != 0 {
+		return nil, windowError{"duration", errors.New("a dated window ends at until, and has no duration")}
+	}
+	from, err := parseDate(w.from, zone)
+	if err != nil {
+		return nil, windowError{"from", err}
+	}
+	until, err := parseDate(w.until, zone)
+	if err != nil {
+		return nil, windowError{"until", err}
+	}
+	if w.until != "" && !until.After(from) {
+		return nil, windowError{"until", errors.New("it must be later than from; the end is exclusive, so name the first open day")}
+	}
+	return &windowTimes{from: from, until: until}, nil
+}
+
+func hasOffset(date string) bool {
+	return len(date) > len(time.DateOnly) && strings.ContainsAny(date[len(time.DateOnly):], "Z+-")
+}
+
+// parseDate reads ISO 8601 only, because 01/02/2027 has two meanings. No text gives the zero time.
+func parseDate(text string, zone *time.Location) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	iso := strings.ReplaceAll(strings.Replace(text, " ", "T", 1), " ", "")
+	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05"} {
+		if wall, err := time.Parse(layout, iso); err == nil {
+			return firstInstant(wall, zone), nil
+		}
+		for _, offset := range []string{"Z07:00", "Z0700", "Z07"} {
+			if t, err := time.Parse(layout+offset, iso); err == nil && layout != time.DateOnly {
+				return t.UTC(), nil
+			}
+		}
+	}
+	return time.Time{}, fmt.Errorf("%s is not a date such as 2026-12-23, 2026-12-23 18:00 or 2026-12-23T18:00:00+01:00", quote(text))
+}
+
+// firstInstant gives the moment at which a zone's clocks first reach or pass a time. time.Date leaves that open around daylight saving.
+func firstInstant(wall time.Time, zone *time.Location) time.Time {
+	for start := wall.Add(-day); ; {
+		offset, end := zonePeriod(start, zone)
+		switch t := wall.Add(-offset); {
+		case t.Before(start):
+			return start
+		case end.IsZero() || t.Before(end):
+			return t
+		}
+		start = end
+	}
+}
+
+func (d *decoder) checkWindows(windows []Window) {
+	for i := range windows {
+		w := &windows[i]
+		d.checkSelector(w.ClusterSelector)
+		_, err := w.times()
+		if err == nil || d.marks[w].broken {
+			continue
+		}
+		var field any = w
+		if fault := (windowError{}); errors.As(err, &fault) {
+			field = map[string]any{
+				"allow": &w.Allow, "deny": &w.Deny, "duration": &w.Duration,
+				"from": &w.From, "until": &w.Until, "timeZone": &w.TimeZone,
+			}[fault.field]
+		}
+		d.errorf(field, "%v", err)
+	}
 }

@@ -1,0 +1,90 @@
+package spec
+
+import (
+	"fmt"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Tenant gives the limits of the first entry that names a pipeline. They are nil if nothing limits it.
+func (c *Cluster) Tenant(pipeline string) (limits *Tenant, allowed bool) {
+	for i := range c.Tenants {
+		t := &c.Tenants[i]
+		if !matchAny(t.Pipelines, pipeline) {
+			continue
+		}
+		if t.Unrestricted && t.ServiceAccount == "" && !t.RequirePromotion {
+			return nil, true
+		}
+		return t, true
+	}
+	return nil, len(c.Tenants) == 0
+}
+
+// AllowsNamespace says whether the tenant may work in a namespace. A nil tenant may work anywhere.
+func (t *Tenant) AllowsNamespace(ns string) bool {
+	return t == nil || t.Unrestricted || matchAny(t.Namespaces, ns)
+}
+
+// AllowsHost says whether the tenant's analysis may call HOST or HOST:PORT. An entry without a port allows every port.
+func (t *Tenant) AllowsHost(hostport string) bool {
+	if t == nil || t.Unrestricted {
+		return true
+	}
+	host, port := splitHost(hostport)
+	return slices.ContainsFunc(t.AnalysisHosts, func(allowed string) bool {
+		allowedHost, allowedPort := splitHost(allowed)
+		return Match(allowedHost, host) && (allowedPort == "" || Match(allowedPort, port))
+	})
+}
+
+func splitHost(hostport string) (host, port string) {
+	host, port, err := net.SplitHostPort(hostport)
+	if err != nil {
+		host = strings.Trim(hostport, "[]")
+	}
+	return strings.ToLower(host), port
+}
+
+func matchAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return Match(pattern, name) })
+}
+
+var (
+	namePattern = regexp.MustCompile(`^[-a-z0-9*]+$`)
+	hostPattern = regexp.MustCompile(`^([-\w.*]+|\[[0-9a-fA-F:.]+\])(:([0-9]{1,5}|\*))?$`)
+)
+
+func validPattern(pattern string) error {
+	if !namePattern.MatchString(pattern) {
+		return fmt.Errorf("%s can match no name: use lower-case letters, digits, hyphens and *", quote(pattern))
+	}
+	return nil
+}
+
+func validHost(host string) error {
+	if !hostPattern.MatchString(host) {
+		return fmt.Errorf("%s is not HOST or HOST:PORT, without a scheme or a path", quote(host))
+	}
+	return nil
+}
+
+func (d *decoder) checkTenant(t *Tenant) {
+	d.checkNames("pipelines", t.Pipelines, validPattern)
+	d.checkNames("namespaces", t.Namespaces, validPattern)
+	d.checkNames("analysisHosts", t.AnalysisHosts, validHost)
+	if len(t.Pipelines) == 0 {
+		d.errorf(t, `a tenant needs pipelines; ["*"] means all`)
+	}
+	if t.ServiceAccount != "" && !subdomainPattern.MatchString(t.ServiceAccount) {
+		d.errorf(&t.ServiceAccount, "serviceAccount: %s is not the name of a ServiceAccount; it is looked up in the stage's namespace", quote(t.ServiceAccount))
+	}
+	switch {
+	case t.Unrestricted && len(t.Namespaces)+len(t.AnalysisHosts) > 0:
+		d.errorf(&t.Unrestricted, "an unrestricted tenant is not limited by namespaces or analysisHosts; remove one or the other")
+	case !t.Unrestricted && len(t.Namespaces) == 0:
+		d.warnf(t, "this tenant has no namespaces, so its pipelines can deploy nothing; list some, or set unrestricted")
+	}
+}
