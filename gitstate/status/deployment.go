@@ -35,6 +35,11 @@ type Deployment struct {
 	SoakEnds time.Time `json:"soakEnds,omitzero" yaml:"soakEnds,omitempty"`
 }
 
+// Unfinished says whether the deployment, which may be a rollback, is still under way.
+func (d *Deployment) Unfinished() bool {
+	return d.Phase.Busy() || d.Phase == RolledBack && d.Finished.IsZero()
+}
+
 // Phase is how far a deployment has come.
 type Phase string
 

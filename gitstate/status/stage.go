@@ -16,6 +16,8 @@ type Stage struct {
 	Refusal *Refusal `json:"refusal,omitempty" yaml:"refusal,omitempty"`
 	// Outdated says that the cluster's vars or labels now give another render of the running release.
 	Outdated bool `json:"outdated,omitempty" yaml:"outdated,omitempty"`
+	// Vacant says that the cluster knows its past but runs none of it, as after a rebuild.
+	Vacant bool `json:"vacant,omitempty" yaml:"vacant,omitempty"`
 	// Deployments are newest first, so the first is what the cluster runs.
 	Deployments []Deployment `json:"deployments,omitempty" yaml:"deployments,omitempty"`
 }

@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// verdict is what a stage's clusters together say of one release.
+type verdict struct {
+	// failedOn lists, for each wave that the release has failed, the clusters where it did.
+	failedOn [][]string
+	// broken says that a wave failed by more than scheduled re-verifications, which never roll back.
+	broken bool
+	// lacks says why each wave has not passed it. It is empty for one that has, or is skipped.
+	lacks []string
+	// counted says that at least one cluster has a say.
+	counted bool
+}
+
+// Passed says whether a release has passed a stage.
+func (p *Pipeline) Passed(stage string, r spec.Release) bool {
+	s := p.stage(stage)
+	return s != nil && s.lack(r) == ""
+}
+
+// Failed says whether a release has failed a wave of a stage since its last retry.
+func (p *Pipeline) Failed(stage string, r spec.Release) bool {
+	s := p.stage(stage)
+	return s != nil && s.failedWave(r) >= 0
+}
+
+// Lack says in words why a release has not passed a stage, or "" if it has.
+func (p *Pipeline) Lack(stage string, r spec.Release) string {
+	if s := p.stage(stage); s != nil {
+		return s.lack(r)
+	}
+	return "there is no stage " + stage
+}
+
+func (s *stage) verdict(r spec.Release) *verdict {
+	id := r.ID()
+	if s.verdicts[id] == nil {
+		s.verdicts[id] = s.judge(r, (*member).passes)
+	}
+	return s.verdicts[id]
+}
+
+// judge is rule 5.
+func (s *stage) judge(r spec.Release, passes func(*member, spec.Release) bool) *verdict {
+	v := &verdict{failedOn: make([][]string, len(s.waves)), lacks: make([]string, len(s.waves))}
+	s.countFailures(r, v)
+	for index, w := range s.waves {
+		counting := 0
+		var behind []string
+		for _, m := range w.members {
+			if !m.counts(r) {
+				continue
+			}
+			counting++
+			if !passes(m, r) {
+				behind = append(behind, s.progress(m, r))
+			}
+		}
+		v.counted = v.counted || counting > 0
+		switch {
+		case len(s.unsure) > 0:
+			v.lacks[index] = s.unsureMessage()
+		case v.failedOn[index] != nil:
+			v.lacks[index] = "it failed on " + some(v.failedOn[index])
+		case counting == 0 && w.selected:
+			v.lacks[index] = s.step(index) + " has no cluster that counts"
+		case len(behind) > s.Tolerate.Of(counting):
+			v.lacks[index] = some(behind)
+		}
+	}
+	return v
+}
+
+// countFailures counts each in the wave where its cluster started, at the size that the wave
+// then had, so that clusters which join or move later cannot dilute it.
+func (s *stage) countFailures(r spec.Release, v *verdict) {
+	type tally struct {
+		clusters     []string
+		size, broken int
+	}
+	tallies := make([]tally, len(s.waves))
+	for _, m := range s.members {
+		d := m.failure(r)
+		if d == nil || !m.cluster.Enrolled {
+			continue
+		}
+		t := &tallies[max(0, min(d.Wave, len(s.waves))-1)]
+		t.clusters, t.size = append(t.clusters, m.name()), max(t.size, d.WaveSize)
+		if d.Withdrawn != status.WithdrawnReverified {
+			t.broken++
+		}
+	}
+	for index, t := range tallies {
+		if tolerated := s.Tolerate.Of(t.size); len(t.clusters) > tolerated {
+			v.failedOn[index] = t.clusters
+			v.broken = v.broken || t.broken > tolerated
+		}
+	}
+}
+
+// failedWave is the first wave that the release has failed, or -1.
+func (s *stage) failedWave(r spec.Release) int {
+	return slices.IndexFunc(s.verdict(r).failedOn, func(clusters []string) bool { return clusters != nil })
+}
+
+// lack says why the release has not passed the stage, or "".
+func (s *stage) lack(r spec.Release) string {
+	if s.Gate {
+		return s.gateLack(r)
+	}
+	return s.verdict(r).lack()
+}
+
+func (v *verdict) lack() string {
+	for _, lack := range v.lacks {
+		if lack != "" {
+			return lack
+		}
+	}
+	if !v.counted {
+		return "it has no enrolled cluster that counts"
+	}
+	return ""
+}
+
+func (s *stage) passedOnce(r spec.Release) bool {
+	return s.judge(r, (*member).passedOnce).lack() == ""
+}
+
+// gateLack judges a stage without clusters, which passes what it is promoted to while its own gates are open.
+func (s *stage) gateLack(r spec.Release) string {
+	if problems := s.p.def.StageErrors[s.Name]; len(problems) > 0 {
+		return problems[0].Error()
+	}
+	promotion, pinned := s.p.def.Promotions[s.Name]
+	if pinned && !promotion.Release.Same(r) || !pinned && s.Promotion != spec.PromoteAuto {
+		return fmt.Sprintf("it has not been promoted there; run `sluice promote %s %s %s`", s.p.name, s.Name, r.Name)
+	}
+	waits := slices.Concat(s.rejectionGate(r), s.pauseGate(), windowGate(s.p.in.Now, nil, promotion.Override != "", s.Windows))
+	if promotion.Override == "" {
+		waits = append(waits, s.upstreamGate(r)...)
+	}
+	if len(waits) > 0 {
+		return waits[0].Message
+	}
+	return ""
+}
+
+// progress says why one cluster gives no pass.
+func (s *stage) progress(m *member, r spec.Release) string {
+	report := s.p.in.Reports[m.name()]
+	d := m.latest(r, func(*status.Deployment) bool { return true })
+	var state string
+	switch {
+	case report.Cluster == nil && report.Trust == status.Untrusted:
+		state = "has an untrusted status"
+	case report.Cluster == nil:
+		state = "has not reported"
+	case d == nil:
+		state = "has not started it"
+	case d.Phase == status.Failed:
+		state = "failed it"
+	case d.Withdrawn == status.WithdrawnDegraded:
+		state = "left it while degraded"
+	case d.Withdrawn != "":
+		state = "went back from it"
+	case d.Phase.Busy():
+		state = "is " + strings.ToLower(string(d.Phase))
+	case d.Phase == status.Unverified:
+		state = "has no verdict on it"
+	case m.facts.Vacant:
+		state = "is being rebuilt"
+	case d.Health == status.Degraded:
+		state = "is degraded"
+	default:
+		state = "has not passed it"
+	}
+	return m.name() + " " + state
+}

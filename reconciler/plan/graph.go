@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// Share lists the stages that a cluster is a part of.
+func Share(definitions *spec.Definitions, cluster string) []status.StageKey {
+	c := definitions.Clusters[cluster]
+	if c == nil {
+		return nil
+	}
+	var keys []status.StageKey
+	for _, name := range slices.Sorted(maps.Keys(definitions.Pipelines)) {
+		stages := definitions.Pipelines[name].Stages
+		for i := range stages {
+			if selects(&stages[i], c) {
+				keys = append(keys, status.StageKey{Pipeline: name, Stage: stages[i].Name})
+			}
+		}
+	}
+	return keys
+}
+
+// Reads lists the clusters whose status a cluster's decisions depend on, itself included (rule 16).
+func Reads(definitions *spec.Definitions, cluster string) []string {
+	reads := map[string]bool{cluster: true}
+	c := definitions.Clusters[cluster]
+	for _, p := range definitions.Pipelines {
+		if c == nil || len(p.Errors) > 0 {
+			continue
+		}
+		stages := map[string]bool{}
+		for i := range p.Stages {
+			s := &p.Stages[i]
+			stages[s.Name] = stages[s.Name] || p.Watcher == cluster
+			if !selects(s, c) {
+				continue
+			}
+			feeders, fromWatcher := feeders(p, s)
+			needed := append(feeders, s.Name)
+			if s.Promotion == spec.PromoteAuto {
+				needed = append(needed, otherBranches(p, s.Name)...)
+				reads[p.Watcher] = reads[p.Watcher] || fromWatcher
+			}
+			for _, name := range needed {
+				stages[name] = true
+			}
+		}
+		for name, needed := range stages {
+			if needed {
+				for _, member := range clustersOf(definitions, p.Stage(name)) {
+					reads[member.Name] = true
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(reads, func(_ string, needed bool) bool { return !needed })
+	return slices.Sorted(maps.Keys(reads))
+}
+
+// feeders lists the stages whose evidence a stage reads, looking through gates,
+// and says whether releases can reach it straight from the watcher.
+func feeders(p *spec.Pipeline, s *spec.Stage) (stages []string, fromWatcher bool) {
+	fromWatcher = len(s.Upstream()) == 0
+	for _, name := range s.Upstream() {
+		stages = append(stages, name)
+		if upstream := p.Stage(name); upstream != nil && upstream.Gate {
+			more, root := feeders(p, upstream)
+			stages, fromWatcher = append(stages, more...), fromWatcher || root
+		}
+	}
+	return stages, fromWatcher
+}
+
+// otherBranches lists the stages that must pass the same release as this one
+// before a later stage can take it, and that are neither before nor after it.
+func otherBranches(p *spec.Pipeline, name string) []string {
+	before := ancestors(p, name)
+	others := map[string]bool{}
+	for i := range p.Stages {
+		join := &p.Stages[i]
+		if len(join.After) < 2 {
+			continue
+		}
+		if feeding := ancestors(p, join.Name); feeding[name] {
+			for other := range feeding {
+				if other != name && !before[other] && !ancestors(p, other)[name] {
+					others[other] = true
+				}
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(others))
+}
+
+func ancestors(p *spec.Pipeline, name string) map[string]bool {
+	found := map[string]bool{}
+	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
+		for _, upstream := range p.Stage(queue[0]).Upstream() {
+			if !found[upstream] && p.Stage(upstream) != nil {
+				found[upstream] = true
+				queue = append(queue, upstream)
+			}
+		}
+	}
+	return found
+}
+
+// Promoted lists the releases whose results a pipeline's clusters must keep, however old (rule 16).
+func Promoted(p *spec.Pipeline) []spec.Release {
+	if p == nil {
+		return nil
+	}
+	var releases []spec.Release
+	for _, promotion := range p.Promotions {
+		releases = append(releases, promotion.Release)
+	}
+	return newestFirst(releases)
+}

@@ -1,0 +1,167 @@
+// Package plan decides what every cluster should do. It reads no clock, file or
+// network, so the controller, the CLI and the pull request check agree.
+package plan
+
+import (
+	"maps"
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// Input is all that a decision may depend on.
+type Input struct {
+	Definitions *spec.Definitions
+	// Reports is keyed by cluster. One that is absent gives no evidence.
+	Reports map[string]status.Report
+	History spec.History
+	Now     time.Time
+}
+
+// WithPromotion gives the input as it would be once a Promotion is merged.
+func (in Input) WithPromotion(key status.StageKey, promotion spec.Promotion) Input {
+	old := in.Definitions.Pipelines[key.Pipeline]
+	if old == nil {
+		return in
+	}
+	pipeline := *old
+	pipeline.Promotions = map[string]spec.Promotion{}
+	maps.Copy(pipeline.Promotions, old.Promotions)
+	pipeline.Promotions[key.Stage] = promotion
+
+	definitions := *in.Definitions
+	definitions.Pipelines = maps.Clone(definitions.Pipelines)
+	definitions.Pipelines[key.Pipeline] = &pipeline
+	in.Definitions = &definitions
+	return in
+}
+
+// Pipeline holds the decisions for one pipeline. They are worked out when asked
+// for, so a cluster pays only for its own. It is not safe for concurrent use.
+type Pipeline struct {
+	in     Input
+	name   string
+	def    *spec.Pipeline // nil when the head has no such pipeline
+	stages map[string]*stage
+}
+
+// Decide is the decision function.
+func Decide(in Input, pipeline string) *Pipeline {
+	return &Pipeline{in: in, name: pipeline, def: in.Definitions.Pipelines[pipeline], stages: map[string]*stage{}}
+}
+
+// Action is what a cluster should do about a stage.
+type Action string
+
+// The actions.
+const (
+	// Continue starts nothing. What is under way goes on.
+	Continue Action = "Continue"
+	// Deploy starts Decision.Next, interrupting what is under way.
+	Deploy Action = "Deploy"
+	// Interrupt ends what is under way and starts nothing.
+	Interrupt Action = "Interrupt"
+	// Leave says that the cluster is certainly no part of the stage.
+	Leave Action = "Leave"
+	// Doubt says that an invalid file hides what is wanted. The cluster carries on as it would without Git.
+	Doubt Action = "Doubt"
+)
+
+// Decision is what one cluster should do about one stage, and what it waits for.
+type Decision struct {
+	Cluster string
+	// Wave counts from 1.
+	Wave   int
+	Action Action
+	// Facts is the cluster's own account, or nil.
+	Facts *status.Stage
+	// Target is the release that the cluster should run, if there is one.
+	Target *spec.Release
+	// Waiting lists the closed gates. With Deploy, it can hold the cluster's own last refusal.
+	Waiting []Wait
+	// Next is the deployment to start, for Deploy.
+	Next status.Deployment
+	// Standby is what the cluster must remember in order to roll back without Git.
+	Standby Standby
+}
+
+// Wait is one closed gate.
+type Wait struct {
+	Reason  status.Reason `json:"reason"`
+	Message string        `json:"message"`
+	// Until is when the gate opens, where that is known.
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Stage is the state of a stage as a whole.
+type Stage struct {
+	Name string
+	// Clusters are ordered by wave, then by name.
+	Clusters []Decision
+	// Waves is the number of waves, empty ones included.
+	Waves int
+	// Problems say why the stage can pass nothing.
+	Problems []string
+}
+
+// Stage decides for every cluster of a stage.
+func (p *Pipeline) Stage(name string) Stage {
+	out := Stage{Name: name}
+	s := p.stage(name)
+	if s == nil {
+		return out
+	}
+	out.Waves, out.Problems = len(s.waves), s.problems()
+	for index := range s.waves {
+		for _, m := range s.members {
+			if m.wave == index {
+				out.Clusters = append(out.Clusters, p.Cluster(name, m.name()))
+			}
+		}
+	}
+	return out
+}
+
+// Cluster decides for one cluster, which need not be a part of the stage.
+func (p *Pipeline) Cluster(stage, cluster string) Decision {
+	d := Decision{Cluster: cluster, Action: Leave, Facts: p.facts(stage, cluster)}
+	s := p.stage(stage)
+	m := s.member(cluster)
+	if m != nil {
+		d.Wave = m.wave + 1
+	}
+	if d.Waiting = p.doubts(stage, cluster); len(d.Waiting) > 0 {
+		d.Action = Doubt
+	} else if m != nil {
+		s.decide(m, &d)
+	}
+	return d
+}
+
+// doubts lists the invalid files on which a cluster's part in a stage depends.
+func (p *Pipeline) doubts(stage, cluster string) []Wait {
+	problems := [][]spec.Problem{p.in.Definitions.Config.Errors}
+	if p.def != nil {
+		problems = append(problems, p.def.Errors, p.def.StageErrors[stage])
+	}
+	if c := p.in.Definitions.Clusters[cluster]; c != nil {
+		problems = append(problems, c.Errors)
+	} else {
+		problems = append(problems, []spec.Problem{{Message: "cluster " + cluster + " has no file on the main branch"}})
+	}
+	var waits []Wait
+	for _, list := range problems {
+		if len(list) > 0 {
+			waits = append(waits, Wait{Reason: status.ReasonInvalid, Message: list[0].Error()})
+		}
+	}
+	return waits
+}
+
+func (p *Pipeline) facts(stage, cluster string) *status.Stage {
+	if c := p.in.Reports[cluster].Cluster; c != nil {
+		return c.Stages[status.StageKey{Pipeline: p.name, Stage: stage}]
+	}
+	return nil
+}

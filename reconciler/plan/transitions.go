@@ -1,0 +1,120 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// What a cluster keeps of a stage's results (rule 16).
+const (
+	keepResults = 50
+	keepFor     = 30 * 24 * time.Hour
+	// mostResults keeps a very busy stage's record inside one Secret.
+	mostResults = 2000
+)
+
+// Start records the beginning of a deployment, and what leaving the last one means for
+// its evidence (rule 6). It changes facts, but not the slice that facts held.
+func Start(facts *status.Stage, next status.Deployment, now time.Time) {
+	facts.Deployments = slices.Clone(facts.Deployments)
+	next.Serial = 1
+	if current := facts.Current(); current != nil {
+		next.Serial = current.Serial + 1
+		Abandon(current, "interrupted by "+next.Release.Name.String(), now)
+		withdraw(facts.Deployments, *current, next)
+	}
+	next.Phase, next.Health, next.Started = status.Deploying, status.Progressing, now
+	if next.Cause.IsRollback() {
+		next.Phase = status.RolledBack
+	}
+	if next.Cause == status.CauseHold && facts.Hold != nil {
+		hold := *facts.Hold
+		hold.Rollback = false
+		facts.Hold = &hold
+	}
+	if facts.First.IsZero() {
+		facts.First = next.Release.Name
+	}
+	facts.Refusal, facts.Outdated, facts.Vacant = nil, false, false
+	facts.Deployments = slices.Insert(facts.Deployments, 0, next)
+}
+
+// Abandon ends a deployment that is under way. It earns nothing.
+func Abandon(d *status.Deployment, why string, now time.Time) {
+	if !d.Unfinished() {
+		return
+	}
+	if d.Phase.Busy() {
+		d.Phase, d.Message = status.Unverified, why
+	}
+	if d.Verification != nil && !d.Verification.Phase.Done() {
+		d.Verification = &status.Verification{Phase: status.VerificationAborted, Message: why}
+	}
+	d.Finished, d.SoakEnds = now, time.Time{}
+}
+
+func withdraw(deployments []status.Deployment, left, next status.Deployment) {
+	if left.Release.Same(next.Release) {
+		return
+	}
+	for i := range deployments {
+		d := &deployments[i]
+		wasLeft := d.Release.Same(left.Release)
+		switch {
+		case d.Withdrawn == status.WithdrawnReverified || d.Withdrawn == status.WithdrawnRolledBack:
+		case wasLeft && next.Cause.IsRollback():
+			d.Withdrawn = status.WithdrawnRolledBack
+		case d.Release.Compare(next.Release) > 0:
+			d.Withdrawn = status.WithdrawnWentBack
+		case wasLeft && left.Health == status.Degraded && d.Phase == status.Passed && d.Withdrawn == "":
+			d.Withdrawn = status.WithdrawnDegraded
+		}
+	}
+}
+
+// Trim drops the results that rule 16 does not keep. The newest release started and the last pass
+// stay too: automation and rollback stand on them. It does not change the slice that facts held.
+func Trim(facts *status.Stage, promoted []spec.Release, now time.Time) {
+	if len(facts.Deployments) <= keepResults {
+		return
+	}
+	highest := newMember(nil, facts, nil).highest()
+	lastPass := slices.IndexFunc(facts.Deployments, func(d status.Deployment) bool { return d.Phase == status.Passed && d.Withdrawn == "" })
+	var kept []status.Deployment
+	for i, d := range facts.Deployments {
+		recent := i < keepResults || i < mostResults && now.Sub(d.Started) <= keepFor
+		if recent || i == lastPass || d.Release.Same(*highest) || slices.ContainsFunc(promoted, d.Release.Same) {
+			kept = append(kept, d)
+		}
+	}
+	facts.Deployments = kept
+}
+
+// Forgotten says whether the cluster may have had a result for the release, and trimmed it.
+func Forgotten(facts *status.Stage, r spec.Release) bool {
+	current := facts.Current()
+	if current == nil || current.Serial == len(facts.Deployments) || r.Name.Compare(facts.First) < 0 {
+		return false
+	}
+	m := newMember(nil, facts, nil)
+	return len(m.deployments(r)) == 0 && r.Compare(*m.highest()) < 0
+}
+
+// Restore puts trimmed results back in their places. It does not change the slice that facts held.
+func Restore(facts *status.Stage, found []status.Deployment) {
+	all := slices.Concat(facts.Deployments, found)
+	slices.SortStableFunc(all, func(a, b status.Deployment) int { return b.Serial - a.Serial })
+	all = slices.CompactFunc(all, func(a, b status.Deployment) bool { return a.Serial == b.Serial })
+	// A result that was away while the cluster went back has missed its withdrawal.
+	for i := range all {
+		d := &all[i]
+		wentBack := func(later status.Deployment) bool { return later.Release.Compare(d.Release) < 0 }
+		if d.Withdrawn == "" && slices.ContainsFunc(all[:i], wentBack) {
+			d.Withdrawn = status.WithdrawnWentBack
+		}
+	}
+	facts.Deployments = all
+}

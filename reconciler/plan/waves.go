@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// stage is a stage's definition joined with its clusters' accounts.
+type stage struct {
+	*spec.Stage
+	p       *Pipeline
+	members []*member // by name
+	waves   []wave
+	// unsure names the clusters whose files are too broken to tell whether, or where, they belong.
+	unsure []string
+
+	verdicts map[spec.ReleaseID]*verdict
+	offered  []spec.Release
+}
+
+// wave is one step of rule 5. It holds only enrolled clusters.
+type wave struct {
+	members  []*member
+	selected bool
+}
+
+func (p *Pipeline) stage(name string) *stage {
+	if s, ok := p.stages[name]; ok || p.def == nil {
+		return s
+	}
+	def := p.def.Stage(name)
+	if def == nil {
+		return nil
+	}
+	s := &stage{Stage: def, p: p, verdicts: map[spec.ReleaseID]*verdict{}}
+	for _, c := range clustersOf(p.in.Definitions, def) {
+		s.members = append(s.members, newMember(c, p.facts(name, c.Name), p.def.Controls[name].Retry))
+	}
+	s.findUnsure()
+	s.formWaves()
+	p.stages[name] = s
+	return s
+}
+
+func (s *stage) member(cluster string) *member {
+	if s == nil {
+		return nil
+	}
+	index, found := slices.BinarySearchFunc(s.members, cluster, func(m *member, name string) int {
+		return strings.Compare(m.name(), name)
+	})
+	if !found {
+		return nil
+	}
+	return s.members[index]
+}
+
+func selects(s *spec.Stage, c *spec.Cluster) bool {
+	if s.ClusterSelector != nil {
+		return !c.LabelsUnknown && s.ClusterSelector.Matches(c.Labels)
+	}
+	return slices.Contains(s.Clusters, c.Name)
+}
+
+// clustersOf lists a stage's clusters by name.
+func clustersOf(definitions *spec.Definitions, s *spec.Stage) []*spec.Cluster {
+	names := slices.Values(s.Clusters)
+	if s.ClusterSelector != nil {
+		names = maps.Keys(definitions.Clusters)
+	}
+	var clusters []*spec.Cluster
+	for _, name := range slices.Compact(slices.Sorted(names)) {
+		if c := definitions.Clusters[name]; c != nil && selects(s, c) {
+			clusters = append(clusters, c)
+		}
+	}
+	return clusters
+}
+
+func (s *stage) findUnsure() {
+	byLabel := slices.ContainsFunc(s.Waves, func(w spec.Wave) bool { return w.ClusterSelector != nil })
+	if s.ClusterSelector == nil && !byLabel {
+		return
+	}
+	for name, c := range s.p.in.Definitions.Clusters {
+		if c.LabelsUnknown && (s.ClusterSelector != nil || selects(s.Stage, c)) {
+			s.unsure = append(s.unsure, name)
+		}
+	}
+	slices.Sort(s.unsure)
+}
+
+// formWaves deals the clusters out. One that is not enrolled moves no other and is in no count.
+func (s *stage) formWaves() {
+	last := len(s.Waves)
+	s.waves = make([]wave, last+1)
+	enrolled := 0
+	for _, m := range s.members {
+		m.wave = last
+		if m.cluster.Enrolled {
+			enrolled++
+		}
+	}
+	placed := 0
+	for index, w := range s.Waves {
+		s.waves[index].selected = w.ClusterSelector != nil
+		for _, m := range s.members {
+			fits := m.cluster.Enrolled && placed*100 < w.Percent*enrolled
+			if w.ClusterSelector != nil {
+				fits = w.ClusterSelector.Matches(m.cluster.Labels)
+			}
+			if fits && m.wave == last {
+				m.wave = index
+				if m.cluster.Enrolled {
+					placed++
+				}
+			}
+		}
+	}
+	for _, m := range s.members {
+		if m.cluster.Enrolled {
+			s.waves[m.wave].members = append(s.waves[m.wave].members, m)
+		}
+	}
+}
+
+func (s *stage) problems() []string {
+	var problems []string
+	if len(s.unsure) > 0 {
+		problems = append(problems, s.unsureMessage())
+	}
+	if s.Gate {
+		return problems
+	}
+	if !slices.ContainsFunc(s.waves, func(w wave) bool { return len(w.members) > 0 }) {
+		return append(problems, fmt.Sprintf("%s has no enrolled cluster, so it passes nothing", s.Name))
+	}
+	for index, w := range s.waves {
+		if w.selected && len(w.members) == 0 {
+			problems = append(problems, fmt.Sprintf("%s selects no enrolled cluster, so it passes nothing", s.step(index)))
+		}
+	}
+	return problems
+}
+
+func (s *stage) unsureMessage() string {
+	return fmt.Sprintf("the clusters of %s are not known while the file of %s is invalid", s.Name, some(s.unsure))
+}
+
+// step names a wave for people.
+func (s *stage) step(index int) string {
+	if len(s.waves) == 1 {
+		return s.Name
+	}
+	return fmt.Sprintf("wave %d of %s", index+1, s.Name)
+}
+
+// some joins the first few items, so that a message about a fleet stays short.
+func some(items []string) string {
+	const most = 3
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}
