@@ -82,7 +82,7 @@ func (p *pod) bind(ctx context.Context) error {
 		}
 		if !labels.SelectorFromSet(selector).Matches(labels.Set(node.Labels)) {
 			const why = "0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector."
-			return errors.Join(errors.New(why), p.updateStatus(ctx, func(status *corev1.PodStatus) {
+			return errors.Join(errors.New("the node lacks a selected label"), p.updateStatus(ctx, func(status *corev1.PodStatus) {
 				setCondition(status, corev1.PodScheduled, false, corev1.PodReasonUnschedulable, why)
 			}))
 		}

@@ -46,9 +46,6 @@ func Start(cmd *exec.Cmd, logPath string) (*Process, error) {
 	return p, nil
 }
 
-// Done is closed once the process has ended and the rest of its group is killed.
-func (p *Process) Done() <-chan struct{} { return p.done }
-
 // Kill ends the process and its group, and waits. A nil Process is already dead.
 func (p *Process) Kill() {
 	if p == nil {
