@@ -28,8 +28,9 @@ func listSecrets(t *testing.T, config *rest.Config, namespace string) error {
 }
 
 func TestClustersShareNeitherObjectsNorCredentials(t *testing.T) {
-	must(t, cluster.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "only-here"}}))
-	if _, err := spare.Clientset.CoreV1().Namespaces().Get(t.Context(), "only-here", metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "only-here-"}}
+	must(t, cluster.Client.Create(t.Context(), namespace))
+	if _, err := spare.Clientset.CoreV1().Namespaces().Get(t.Context(), namespace.Name, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
 		t.Errorf("reading another cluster's namespace: %v", err)
 	}
 	config, err := clientcmd.BuildConfigFromFlags("", cluster.Kubeconfig)

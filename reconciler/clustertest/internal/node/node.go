@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -50,7 +51,8 @@ func Start(ctx context.Context, client kubernetes.Interface, dir string, serving
 		_ = listener.Close()
 		return nil, fmt.Errorf("registering the node: %w", err)
 	}
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	// client-go logs every request that is cut short, as many are when a Pod goes.
+	ctx, cancel := context.WithCancel(klog.NewContext(context.WithoutCancel(ctx), klog.Logger{}))
 	n := &Node{client: client, dir: dir, cancel: cancel, pods: map[types.UID]*pod{}}
 	n.logs = n.logServer()
 	n.workers.Go(func() { _ = n.logs.Serve(listener) })
