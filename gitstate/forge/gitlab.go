@@ -135,9 +135,24 @@ func (g *gitLab) votes(ctx context.Context, number int) (map[string]bool, error)
 	return votes, nil
 }
 
+// pipeline says where a status belongs. It is a job of a pipeline, and only
+// the merge request's latest pipeline can hold up its merge.
+func (g *gitLab) pipeline(ctx context.Context, pr PullRequest) (id *int64, ref *string, err error) {
+	request, _, err := g.api.MergeRequests.GetMergeRequest(g.project, int64(pr.Number), nil, gitlab.WithContext(ctx))
+	if err == nil && request.HeadPipeline != nil && request.HeadPipeline.SHA == pr.Commit {
+		return &request.HeadPipeline.ID, &request.HeadPipeline.Ref, nil
+	}
+	return nil, &pr.Branch, err
+}
+
 func (g *gitLab) statuses(ctx context.Context, pr PullRequest) ([]Status, error) {
+	id, ref, err := g.pipeline(ctx, pr)
+	if err != nil {
+		return nil, err
+	}
 	statuses, err := gitLabPages(func(page gitlab.ListOptions) ([]*gitlab.CommitStatus, *gitlab.Response, error) {
-		return g.api.Commits.GetCommitStatuses(g.project, pr.Commit, &gitlab.GetCommitStatusesOptions{ListOptions: page}, gitlab.WithContext(ctx))
+		options := &gitlab.GetCommitStatusesOptions{ListOptions: page, PipelineID: id, Ref: ref}
+		return g.api.Commits.GetCommitStatuses(g.project, pr.Commit, options, gitlab.WithContext(ctx))
 	})
 	return each(statuses, func(s *gitlab.CommitStatus) Status {
 		verdict := Verdict(s.Status)
@@ -149,15 +164,11 @@ func (g *gitLab) statuses(ctx context.Context, pr PullRequest) ([]Status, error)
 }
 
 func (g *gitLab) setStatus(ctx context.Context, pr PullRequest, s Status) error {
-	options := &gitlab.SetCommitStatusOptions{Name: &s.Name, Description: &s.Description, Ref: &pr.Branch}
-	// A status is a job of a pipeline, and only the merge request's own pipeline can hold up its merge.
-	request, _, err := g.api.MergeRequests.GetMergeRequest(g.project, int64(pr.Number), nil, gitlab.WithContext(ctx))
+	id, ref, err := g.pipeline(ctx, pr)
 	if err != nil {
 		return err
 	}
-	if head := request.HeadPipeline; head != nil && head.SHA == pr.Commit {
-		options.PipelineID, options.Ref = &head.ID, &head.Ref
-	}
+	options := &gitlab.SetCommitStatusOptions{Name: &s.Name, Description: &s.Description, PipelineID: id, Ref: ref}
 	post := func(state gitlab.BuildStateValue) error {
 		options.State = state
 		_, _, err := g.api.Commits.SetCommitStatus(g.project, pr.Commit, options, gitlab.WithContext(ctx))
