@@ -86,6 +86,7 @@ func (s *Stage) settleMetadata(o *object) error {
 		}
 	}
 	o.hook, o.once = Hook(annotations[hookAnnotation]), annotations[applyAnnotation] != ""
+	o.ref.Hook = o.hook != ""
 
 	// A manifest that was exported from a cluster has these.
 	delete(o.want.Object, "status")

@@ -22,7 +22,7 @@ type Set struct {
 // Refs lists the objects, without the hooks.
 func (s *Set) Refs() []Ref { return refsOf(s.objects) }
 
-// HookRefs lists the hooks. They have no UID, because each run makes them anew.
+// HookRefs lists the hooks. Keep them in the inventory, so that Prune deletes those that a release drops.
 func (s *Set) HookRefs() []Ref { return refsOf(s.hooks) }
 
 func refsOf(objects []*object) []Ref {

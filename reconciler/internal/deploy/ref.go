@@ -19,6 +19,8 @@ type Ref struct {
 	// Generation is the one that was applied, or 0 where others may change the object.
 	Generation int64 `json:"generation,omitempty"`
 
+	// Hook marks an object that each run makes anew, so that no UID is kept for it.
+	Hook bool `json:"hook,omitempty"`
 	// Defines is the kind that a CRD defines.
 	Defines string `json:"defines,omitempty"`
 	// Expires marks a Job that is to be deleted TTL seconds after it has completed.
@@ -72,7 +74,7 @@ func Union(old, next []Ref) []Ref {
 			union = append(union, ref)
 			continue
 		}
-		if ref.UID == "" {
+		if ref.UID == "" && !ref.Hook {
 			ref.UID, ref.Generation, ref.StalledAt = union[i].UID, union[i].Generation, union[i].StalledAt
 		}
 		union[i] = ref
