@@ -1,0 +1,175 @@
+package helm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/ignore"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/templates/internal/manifest"
+)
+
+// loaded is a chart that knows where its files came from.
+type loaded struct {
+	*chart.Chart
+	tree manifest.Tree
+	// Exactly one of folder and source is set.
+	folder, source string
+	secrets        manifest.Secrets
+}
+
+var (
+	// chartText matches the files that Helm parses. All others reach .Files as they are.
+	chartText = regexp.MustCompile(`^(charts/[^/]+/)*(templates/.*\.(ya?ml|json|tpl|txt)|(Chart|requirements)\.(yaml|lock)|values\.yaml|values\.schema\.json)$`)
+	// separator matches a --- to which a template's {{- has glued the next line, as Helm allows.
+	separator = regexp.MustCompile(`(?m)^---([A-Za-z#])`)
+	// templatePlace matches the first CHART/FILE:LINE in an error of the engine.
+	templatePlace = regexp.MustCompile(`^(?:(?:parse|execution) error at \(|template: )?[^/\s]+/([^:\n]+):(\d+)(?::\d+)?\)?:?`)
+)
+
+func load(r Request) (*loaded, error) {
+	c := &loaded{tree: r.Tree, source: r.Source}
+	files, err := c.files(r)
+	if err != nil {
+		return nil, err
+	}
+	for _, file := range files {
+		if !chartText.MatchString(file.Name) {
+			continue
+		}
+		if file.Data, err = spec.Text(file.Name, file.Data); err != nil {
+			return nil, c.place(err)
+		}
+	}
+	// Helm gives no line for a syntax error, and renames the files as it loads them.
+	originals := make(spec.Files, len(files))
+	for _, file := range files {
+		originals[file.Name] = file.Data
+	}
+	if c.Chart, err = loader.LoadFiles(files); err != nil {
+		for _, name := range []string{"Chart.yaml", "values.yaml"} {
+			if _, err := manifest.Documents(name, originals[name]); err != nil {
+				return nil, c.place(err)
+			}
+		}
+		return nil, c.fault("Chart.yaml", 0, "%v", err)
+	}
+	if version := c.Metadata.APIVersion; version != chart.APIVersionV1 && version != chart.APIVersionV2 {
+		return nil, c.fault("Chart.yaml", 0, "apiVersion %q is not supported; use v2", version)
+	}
+	if c.Metadata.Type == "library" {
+		return nil, c.fault("Chart.yaml", 0, "a library chart cannot be rendered; name a chart that uses it")
+	}
+	for _, needed := range c.Metadata.Dependencies {
+		if !slices.ContainsFunc(c.Dependencies(), func(sub *chart.Chart) bool { return sub.Name() == needed.Name }) {
+			return nil, c.fault("Chart.yaml", 0, "dependency %s is not in charts/, and a render reaches no network; run helm dependency build and commit charts/", needed.Name)
+		}
+	}
+	return c, nil
+}
+
+func (c *loaded) files(r Request) ([]*archive.BufferedFile, error) {
+	if r.Source != "" {
+		return unpack("source "+r.Source, r.Archive)
+	}
+	if name, err := r.Tree.Resolve(".", r.Helm.Chart); err == nil && path.Ext(name) == ".tgz" && r.Tree.Files[name] != nil {
+		c.source = name
+		return unpack(name, r.Tree.Files[name])
+	}
+	folder, names, err := r.Tree.Folder(r.Helm.Chart)
+	if err != nil {
+		return nil, fmt.Errorf("chart names neither a chart source nor a folder: %w", err)
+	}
+	c.folder = folder
+	if !slices.Contains(names, "Chart.yaml") {
+		return nil, fmt.Errorf("%q is not a chart: it has no Chart.yaml", folder)
+	}
+	text, err := spec.Text(ignore.HelmIgnore, r.Tree.Files[path.Join(folder, ignore.HelmIgnore)])
+	if err != nil {
+		return nil, c.place(err)
+	}
+	rules, err := ignore.Parse(bytes.NewReader(text))
+	if err != nil {
+		return nil, c.fault(ignore.HelmIgnore, 0, "%v", err)
+	}
+	rules.AddDefaults()
+	var files []*archive.BufferedFile
+	for _, name := range names {
+		if !ignored(rules, name) {
+			// Helm drops a byte order mark from every file of a chart.
+			data := bytes.TrimPrefix(r.Tree.Files[path.Join(folder, name)], []byte("\uFEFF"))
+			files = append(files, &archive.BufferedFile{Name: name, Data: data})
+		}
+	}
+	return files, nil
+}
+
+func unpack(title string, data []byte) ([]*archive.BufferedFile, error) {
+	files, err := archive.LoadArchiveFiles(bytes.NewReader(data))
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a usable chart archive: %w", title, err)
+	}
+	return files, nil
+}
+
+func ignored(rules *ignore.Rules, file string) bool {
+	for name := file; name != "."; name = path.Dir(name) {
+		if rules.Ignore(name, entry{isDir: name != file}) {
+			return true
+		}
+	}
+	return false
+}
+
+// entry answers the one question that ignore rules ask about a file.
+type entry struct {
+	fs.FileInfo
+	isDir bool
+}
+
+func (e entry) IsDir() bool { return e.isDir }
+
+// treePath gives the path of one of the chart's files, or "" if it is in an archive.
+func (c *loaded) treePath(file string) string {
+	if _, ok := c.tree.Files[path.Join(c.folder, file)]; !ok || c.source != "" {
+		return ""
+	}
+	return path.Join(c.folder, file)
+}
+
+// fault makes the error for a line of one of the chart's files.
+func (c *loaded) fault(file string, line int, format string, args ...any) error {
+	if name := c.treePath(file); name != "" {
+		return manifest.Fault(name, line, format, args...)
+	}
+	return fmt.Errorf("in chart %s: %s", c.folder+c.source, manifest.Fault(file, line, format, args...).Error())
+}
+
+// place moves a problem from a path inside the chart to where people can find it.
+func (c *loaded) place(err error) error {
+	if problem, ok := errors.AsType[spec.Problem](err); ok {
+		return c.fault(problem.File, problem.Line, "%s", problem.Message)
+	}
+	return err
+}
+
+func (c *loaded) templateFault(err error) error {
+	message := err.Error()
+	parts := templatePlace.FindStringSubmatch(message)
+	if parts == nil {
+		return errors.New(c.secrets.Hide(message))
+	}
+	line, _ := strconv.Atoi(parts[2])
+	return c.fault(parts[1], line, "%s", c.secrets.Hide(strings.TrimSpace(message[len(parts[0]):])))
+}

@@ -1,0 +1,94 @@
+package helm
+
+import (
+	"bytes"
+	"fmt"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/templates/internal/expression"
+	"sluice.dev/sluice/templates/internal/manifest"
+)
+
+// userValues merges the values files in their order, and then the stage's own values.
+func userValues(r Request) (map[string]any, error) {
+	merged := map[string]any{}
+	for _, name := range r.Helm.ValuesFiles {
+		file, err := r.Tree.Resolve(".", name)
+		if err != nil {
+			return nil, fmt.Errorf("valuesFiles: %w", err)
+		}
+		data, ok := r.Tree.Files[file]
+		if !ok {
+			return nil, fmt.Errorf("valuesFiles: there is no file %q in %s", file, r.Tree.Title)
+		}
+		values, err := readValues(file, data, r.Tree.Names)
+		if err != nil {
+			return nil, err
+		}
+		merged = loader.MergeMaps(merged, values)
+	}
+	values, err := readValues("", r.Helm.Values, r.Names)
+	if err != nil {
+		return nil, fmt.Errorf("values: %s", err.Error())
+	}
+	return loader.MergeMaps(merged, values), nil
+}
+
+// readValues leaves the meaning of scalars to Helm, so that charts see the types that they expect.
+func readValues(file string, data []byte, names expression.Names) (map[string]any, error) {
+	text, err := spec.Text(file, data)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := manifest.Documents(file, text)
+	if err != nil {
+		return nil, err
+	}
+	changed, err := manifest.Expander{File: file, Names: names}.Expand(documents)
+	if err != nil {
+		return nil, err
+	}
+	for _, document := range documents {
+		if document.Kind != yaml.MappingNode {
+			return nil, manifest.Fault(file, document.Line, "values must be a map")
+		}
+	}
+	if _, err := (manifest.Decoder{File: file, LastKeyWins: true}).Values(documents); err != nil {
+		return nil, err
+	}
+	if changed {
+		if text, err = manifest.Encode(documents); err != nil {
+			return nil, err
+		}
+	}
+	values, err := loader.LoadValues(bytes.NewReader(text))
+	if err != nil {
+		// Helm's message would quote the values.
+		return nil, manifest.Fault(file, 0, "Helm cannot read these values; check that every key is text, and that each alias is in its anchor's document")
+	}
+	return values, nil
+}
+
+// secretKey is a guess: which values end up in a Secret is known only after a render succeeds.
+var secretKey = regexp.MustCompile(`(?i)pass|secret|token|key|credential|auth|dsn|ur[il]$`)
+
+func noteSecrets(secrets *manifest.Secrets, value any, secret bool) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, item := range value {
+			noteSecrets(secrets, item, secret || secretKey.MatchString(key))
+		}
+	case []any:
+		for _, item := range value {
+			noteSecrets(secrets, item, secret)
+		}
+	case string:
+		if secret {
+			secrets.Add(value)
+		}
+	}
+}
