@@ -53,8 +53,7 @@ func (s *Stage) apply(ctx context.Context, set *Set, o *object) error {
 			return err
 		}
 		err := s.write(ctx, o)
-		var answer *rejection
-		if o.ref.is(jobKind) && s.owns(o.live) && errors.As(err, &answer) && answer.immutable {
+		if o.ref.is(jobKind) && s.owns(o.live) && isImmutable(err) {
 			return s.replace(ctx, set, o)
 		}
 		return err
@@ -71,6 +70,12 @@ func (s *Stage) write(ctx context.Context, o *object) error {
 		return fmt.Errorf("%s is %w: an earlier one is still being deleted", o.ref, ErrNotReady)
 	}
 	if o.live != nil && !s.owns(o.live) {
+		// An object that could never become what the render says stays with its owner.
+		if !o.once && !o.ref.is(jobKind) {
+			if _, err := s.send(ctx, o, o.want, true); isImmutable(err) {
+				return err
+			}
+		}
 		if err := s.take(ctx, o); err != nil {
 			return err
 		}

@@ -27,6 +27,7 @@ var (
 	daemonSetKind   = schema.GroupKind{Group: "apps", Kind: "DaemonSet"}
 	replicaSetKind  = schema.GroupKind{Group: "apps", Kind: "ReplicaSet"}
 	crdKind         = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	clusterRoleKind = schema.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
 	apiServiceKind  = schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
 	rolloutKind     = schema.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
 	clusterAPIKind  = schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}

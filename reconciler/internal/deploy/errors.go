@@ -63,8 +63,13 @@ type rejection struct {
 func (r *rejection) Error() string         { return r.status.Message }
 func (r *rejection) Status() metav1.Status { return r.status }
 
+func isImmutable(err error) bool {
+	var answer *rejection
+	return errors.As(err, &answer) && answer.immutable
+}
+
 var (
-	immutableWords = regexp.MustCompile(`immutable|may not change once set|cannot change roleRef|updates to statefulset spec|pod updates may not change`)
+	immutableWords = regexp.MustCompile(`(is|are) immutable|immutable field|may not change once set|cannot change roleRef|updates to statefulset spec|pod updates may not change`)
 	// A misspelled field or a value of the wrong type comes back as an internal error.
 	schemaWords = regexp.MustCompile(`failed to create typed patch object|failed to convert new object`)
 	// These answers are made before the object is looked at, so they cannot quote it.

@@ -176,7 +176,7 @@ func TestCustomResources(t *testing.T) {
 
 func TestRollouts(t *testing.T) {
 	b := newBench(t)
-	b.create(crd("argoproj.io", "Rollout", "Namespaced", "", "v1alpha1"))
+	b.share(crd("argoproj.io", "Rollout", "Namespaced", "", "v1alpha1"))
 	b.wantVerdicts(manifest("argoproj.io/v1alpha1", "Rollout", "web", "spec: {size: 1}"), []reported{
 		{"null", status.Progressing, "has not seen"},
 		{"{observedGeneration: '1', phase: Healthy}", status.Progressing, "has not seen"},

@@ -1,12 +1,12 @@
 package deploy
 
 import (
-	"path"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
 )
 
@@ -41,17 +41,14 @@ func (s *Stage) allowNamespace(user, namespace string) error {
 		return refuse(status.ReasonTenant, "%s uses namespace %s, but this cluster's controller is limited to %s", user, namespace, list(s.scope.AllowedNamespaces))
 	case s.limited() && namespace == s.scope.ControllerNamespace:
 		return refuse(status.ReasonTenant, "%s uses namespace %s, which is the controller's own and closed to tenants", user, namespace)
-	case s.limited() && !matchesAny(s.scope.Tenant.Namespaces, namespace):
+	case !s.scope.Tenant.AllowsNamespace(namespace):
 		return refuse(status.ReasonTenant, "%s uses namespace %s, but the Cluster's tenants limit this pipeline to %s", user, namespace, list(s.scope.Tenant.Namespaces))
 	}
 	return nil
 }
 
 func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		ok, _ := path.Match(pattern, name)
-		return ok
-	})
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return spec.Match(pattern, name) })
 }
 
 func list(patterns []string) string { return "[" + strings.Join(patterns, ", ") + "]" }

@@ -269,6 +269,12 @@ func (b bench) create(documents ...string) {
 	}
 }
 
+// share creates an object with a fixed name, which an earlier run of the test may have left.
+func (b bench) share(document string) {
+	b.Helper()
+	b.must(client.IgnoreAlreadyExists(cluster.Client.Create(b.Context(), b.handle(document))))
+}
+
 func (b bench) delete(document string) {
 	b.Helper()
 	b.must(cluster.Client.Delete(b.Context(), b.handle(document), client.PropagationPolicy(metav1.DeletePropagationBackground)))

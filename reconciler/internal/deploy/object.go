@@ -122,6 +122,9 @@ func (o *object) settleKind() error {
 		return o.foldStringData()
 	case o.ref.is(crdKind):
 		o.ref.Defines = text(o.want, "spec", "names", "kind")
+	case o.ref.is(clusterRoleKind) && o.want.Object["aggregationRule"] != nil:
+		// Kubernetes fills these in. Applying the usual empty list would revoke them for a moment.
+		delete(o.want.Object, "rules")
 	case o.ref.is(jobKind):
 		// A Job that vanished unseen could have failed, so it gets its time to live once it is seen
 		// complete. A hook never does: it is the proof that it has run.

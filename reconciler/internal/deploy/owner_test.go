@@ -87,6 +87,26 @@ func TestTakingOverAWorkloadDoesNotRestartIt(t *testing.T) {
 	b.wantField(service, "spec clusterIP", address)
 }
 
+func TestAdoptionThatNeedsRecreatingChangesNothing(t *testing.T) {
+	b := newBench(t)
+	web := workload("Deployment", "web", "web:1", "replicas: 0")
+	b.other("blog").deploy(web)
+	_, err := b.try(deploy.Claim{Adopt: true}, strings.ReplaceAll(web, "app: web", "app: other"))
+	if !deploy.Permanent(err) || !strings.Contains(err.Error(), "immutable") {
+		t.Errorf("error = %v, want the immutable selector", err)
+	}
+	b.wantOwner(web, "blog")
+}
+
+func TestAdoptedJobDoesNotRunAgain(t *testing.T) {
+	b := newBench(t)
+	migrate := job("migrate", "true", "")
+	b.run(strings.NewReader(migrate), "kubectl", "apply", "--validate=false", "-f", "-")
+	uid := b.field(migrate, "metadata uid")
+	b.deploy(migrate)
+	b.wantField(migrate, "metadata uid", uid)
+}
+
 func TestObjectMovesToAnotherPipeline(t *testing.T) {
 	b := newBench(t)
 	moved := configMap("a", "")

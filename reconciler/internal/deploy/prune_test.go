@@ -78,7 +78,7 @@ func precious(annotations string) []string {
 
 func TestPruneSparesWhatHoldsData(t *testing.T) {
 	b := newBench(t)
-	b.create(crd("cluster.x-k8s.io", "Cluster", "Namespaced", "", "v1beta2"))
+	b.share(crd("cluster.x-k8s.io", "Cluster", "Namespaced", "", "v1beta2"))
 	mistyped := configMap("mistyped", "")
 	spared := append(precious(""), configMap(annotated("kept", `sluice.dev/prune: "false"`), ""), mistyped)
 	refs := b.deploy(spared...)

@@ -18,7 +18,7 @@ func (s *Stage) Repair(ctx context.Context, rendered []*unstructured.Unstructure
 		return nil, nil, err
 	}
 	var errs []error
-	for _, o := range set.objects {
+	for i, o := range set.objects {
 		wrote, err := s.repair(ctx, set, o)
 		ref := o.applied()
 		switch {
@@ -36,7 +36,7 @@ func (s *Stage) Repair(ctx context.Context, rendered []*unstructured.Unstructure
 		}
 		refs = append(refs, ref)
 		if Unreachable(err) || ctx.Err() != nil {
-			return refs, repaired, errors.Join(err, ctx.Err())
+			return append(refs, refsOf(set.objects[i+1:])...), repaired, errors.Join(err, ctx.Err())
 		}
 	}
 	return refs, repaired, errors.Join(errs...)
@@ -53,6 +53,11 @@ func (s *Stage) repair(ctx context.Context, set *Set, o *object) (wrote bool, er
 		drifted, err := s.drifted(ctx, o)
 		if wrote = drifted; !drifted {
 			return err
+		}
+		if o.live == nil && o.ref.Namespace == s.scope.Namespace {
+			if err := s.EnsureNamespace(ctx); err != nil {
+				return err
+			}
 		}
 		return s.write(ctx, o)
 	})

@@ -56,6 +56,20 @@ func TestRepairRestoresWhatTheRenderSets(t *testing.T) {
 	b.repair(0, render...)
 }
 
+func TestRepairMakesTheStagesNamespaceAgain(t *testing.T) {
+	b := newBench(t).with(func(s *deploy.Scope) { s.Namespace += "-deleted" })
+	b.repair(1, configMap("a", ""))
+	b.wantOwner(configMap("a, namespace: $NS-deleted", ""), "shop")
+}
+
+func TestAggregatedRulesAreNoDrift(t *testing.T) {
+	b := newBench(t)
+	role := clusterRole + "rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}}]}"
+	b.deploy(role)
+	b.eventually("the rules are filled in", func() (bool, any) { return strings.Contains(b.field(role, "rules"), "pods"), nil })
+	b.repair(0, role)
+}
+
 func TestScalingIsAChangeButNoDrift(t *testing.T) {
 	b := newBench(t)
 	web := workload("Deployment", "web", "web:1", "")
