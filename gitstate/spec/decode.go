@@ -156,7 +156,7 @@ func (d *decoder) fields(entries []entry, line int, v reflect.Value) {
 			continue
 		}
 		names := fieldNames(v.Type())
-		hint := suggest(e.key, names)
+		hint := d.suggest(e.key, names)
 		if hint == "" {
 			hint = "; the fields here are " + strings.Join(names, ", ")
 		} else if meant := targets[nearest(e.key, names)].Addr().Interface(); !d.has(meant) {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -27,7 +28,13 @@ type metadata struct {
 func (d *decoder) open(data []byte, kind, name string) *document {
 	roots, ok := d.parse(data)
 	switch {
-	case !ok, len(roots) == 0 && kind == "Config":
+	case !ok:
+		return nil
+	case len(roots) == 0 && kind == "Config":
+		// Settings that are commented out are meant to be; a file with nothing at all may be an accident.
+		if !bytes.Contains(data, []byte("#")) {
+			d.add(warningAt(Position{File: d.file}, "the file is empty, so every setting has its default and no window applies"))
+		}
 		return nil
 	case len(roots) == 0:
 		d.lineError(1, "the file is empty; write a %s in it or delete it", kind)

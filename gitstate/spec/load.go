@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"io/fs"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 	"sync"
 )
@@ -167,7 +165,7 @@ func (l *load) clusters(f folder) {
 			l.report(warningAt(Position{File: keys.path}, "these keys belong to no cluster; add %s, or delete them", quote(stem(name)+".yaml")))
 		}
 	}
-	l.strays(f, "NAME.yaml and NAME.pub")
+	l.strays(f, "NAME.yaml and NAME.pub", "*.yaml")
 }
 
 func (l *load) allPipelines(f folder) {
@@ -265,5 +263,3 @@ func stageFiles[T any](l *load, p *Pipeline, parent folder, name string, read fu
 	}
 	return values
 }
-
-func (l *load) pipelineNames() []string { return slices.Sorted(maps.Keys(l.defs.Pipelines)) }

@@ -116,7 +116,7 @@ func textMap(values map[string]string) mappingNode {
 func bareNode(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: value} }
 
 var (
-	plainText    = regexp.MustCompile(`^([A-Za-z][-\w./:@ ]*\w|[0-9a-f]*[a-df][0-9a-f]{2}[0-9a-f]*[acdf][0-9a-f]*)$`)
+	plainText    = regexp.MustCompile(`^([A-Za-z][-\w./:@ ]*\w|[0-9a-f]+[acdf][0-9a-f]*)$`)
 	reservedWord = regexp.MustCompile(`(?i)^(true|false|yes|no|on|off|null)$`)
 )
 

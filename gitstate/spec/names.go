@@ -58,7 +58,7 @@ func validLabelKey(key string) error {
 
 func validLabelValue(value string) error {
 	if value != "" && !wordPattern.MatchString(value) {
-		return fmt.Errorf("%s is not a Kubernetes label value: use up to 63 letters, digits and inner - _ .", quote(value))
+		return fmt.Errorf("%s is not a Kubernetes label value: use up to 63 letters, digits and inner dots, hyphens and underscores", quote(value))
 	}
 	return nil
 }

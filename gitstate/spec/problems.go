@@ -101,6 +101,14 @@ func suggest(name string, choices []string) string {
 	return ""
 }
 
+// suggest stops searching once no more problems are shown, so that a huge faulty file is refused quickly.
+func (d *decoder) suggest(name string, choices []string) string {
+	if len(d.problems) > maxProblems {
+		return ""
+	}
+	return suggest(name, choices)
+}
+
 func nearest(name string, choices []string) string {
 	if len(name) > 100 {
 		return ""

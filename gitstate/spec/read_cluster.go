@@ -42,8 +42,7 @@ func (d *decoder) readCluster(data []byte) Cluster {
 	d.checkLabels("labels", &doc.Metadata.Labels)
 	// A misspelled, repeated or misplaced field outside the spec may have been meant as the labels.
 	c.LabelsUnknown = d.marks[doc].broken || d.faults > before
-	d.spec(doc, &c)
-	if doc.Spec.value != nil && slices.ContainsFunc(d.entries(doc.Spec.value), func(e entry) bool { return e.key == "labels" }) {
+	if d.spec(doc, &c) && doc.Spec.value != nil && slices.ContainsFunc(d.entries(doc.Spec.value), func(e entry) bool { return e.key == "labels" }) {
 		c.LabelsUnknown = true
 		d.lineError(doc.Spec.line, "a cluster's labels belong under metadata, not spec")
 	}
@@ -74,8 +73,8 @@ func (d *decoder) readKeys(data []byte) []string {
 		return nil
 	}
 	for _, sign := range []string{"PRIVATE KEY-----", "PuTTY-User-Key-File"} {
-		if before, _, found := bytes.Cut(text, []byte(sign)); found {
-			d.lineError(1+bytes.Count(before, []byte("\n")), "this is a private key; treat it as leaked, make a new one, and commit only its public half")
+		if at := bytes.Index(text, []byte(sign)); at >= 0 {
+			d.lineError(lineAt(text, at), "this is a private key; treat it as leaked, make a new one, and commit only its public half")
 			return nil
 		}
 	}

@@ -23,6 +23,7 @@ var (
 )
 
 func (d *decoder) checkSources(sources []Source, sameTag []string) {
+	names := sourceNames(sources)
 	byName := map[string]*Source{}
 	byImage := map[string]string{}
 	for i := range sources {
@@ -31,7 +32,7 @@ func (d *decoder) checkSources(sources []Source, sameTag []string) {
 		case s.Name == "":
 			d.errorf(s, "a source needs a name")
 		case !wordPattern.MatchString(s.Name):
-			d.errorf(&s.Name, "name: %s is not a source's name: use up to 63 letters, digits and inner - _ .", quote(s.Name))
+			d.errorf(&s.Name, "name: %s is not a source's name: use up to 63 letters, digits and inner dots, hyphens and underscores", quote(s.Name))
 		case byName[s.Name] != nil:
 			d.errorf(&s.Name, "there is already a source named %s", quote(s.Name))
 		}
@@ -48,7 +49,7 @@ func (d *decoder) checkSources(sources []Source, sameTag []string) {
 	d.checkNames("sameTag", sameTag, func(name string) error {
 		switch s := byName[name]; {
 		case s == nil:
-			return fmt.Errorf("there is no source %s%s", quote(name), suggest(name, sourceNames(sources)))
+			return fmt.Errorf("there is no source %s%s", quote(name), d.suggest(name, names))
 		case s.Branch != "":
 			return fmt.Errorf("source %s follows a branch, and has no tag", quote(name))
 		case len(sameTag) == 1:

@@ -186,7 +186,7 @@ func (d *decoder) checkRender(p *Pipeline, r *Render) {
 		switch source := p.Source(r.From); {
 		case hasExpression(r.From):
 		case source == nil:
-			d.errorf(&r.From, "from: there is no source %s%s", quote(r.From), suggest(r.From, sourceNames(p.Sources)))
+			d.errorf(&r.From, "from: there is no source %s%s", quote(r.From), d.suggest(r.From, sourceNames(p.Sources)))
 		case source.Git == "":
 			d.errorf(&r.From, "from: %s is not a git source", quote(r.From))
 		case len(source.Paths) > 0:
@@ -217,7 +217,7 @@ func (d *decoder) checkHelm(p *Pipeline, h *Helm, checkPath func(label string, n
 	} else if !isSource() {
 		hint := ""
 		if !strings.Contains(h.Chart, "/") {
-			hint = ", or name a chart source" + suggest(h.Chart, slices.DeleteFunc(sourceNames(p.Sources), func(name string) bool { return name == h.Chart }))
+			hint = ", or name a chart source" + d.suggest(h.Chart, slices.DeleteFunc(sourceNames(p.Sources), func(name string) bool { return name == h.Chart }))
 		}
 		// Cleaning must not turn the folder ./redis into the source redis.
 		if checkPath("chart", &h.Chart, hint); isSource() {

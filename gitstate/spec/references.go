@@ -31,7 +31,7 @@ type stageOf struct{ pipeline, stage string }
 
 // checkDependencies looks for unknown pipelines, and for stages that wait for each other.
 func (l *load) checkDependencies() {
-	names := l.pipelineNames()
+	names := slices.Sorted(maps.Keys(l.defs.Pipelines))
 	var nodes []stageOf
 	needs := map[stageOf][]stageOf{}
 	places := map[[2]stageOf]Position{}
@@ -75,8 +75,7 @@ func (l *load) checkDependencies() {
 	}
 }
 
-// awaited gives the stages of another pipeline that s waits for on some cluster:
-// the one of the same name if it is there, and otherwise all that are.
+// awaited gives the stages of another pipeline without which s cannot start on some cluster.
 func (l *load) awaited(s *Stage, other *Pipeline) []string {
 	if s == nil {
 		return nil
@@ -89,15 +88,28 @@ func (l *load) awaited(s *Stage, other *Pipeline) []string {
 		}
 		if twin != nil && twin.selects(c) {
 			names = append(names, twin.Name)
-			continue
-		}
-		for i := range other.Stages {
-			if other.Stages[i].selects(c) {
-				names = append(names, other.Stages[i].Name)
-			}
+		} else if name, ok := other.entrance(c); ok {
+			names = append(names, name)
 		}
 	}
 	return asSet(names)
+}
+
+// entrance gives the pipeline's first stage on a cluster, if all its other stages there come after that one.
+func (p *Pipeline) entrance(c *Cluster) (string, bool) {
+	first := ""
+	behind := map[string]bool{}
+	for i := range p.Stages {
+		s := &p.Stages[i]
+		behind[s.Name] = slices.ContainsFunc(s.After, func(name string) bool { return behind[name] })
+		if s.selects(c) && !behind[s.Name] {
+			if first != "" {
+				return "", false
+			}
+			first, behind[s.Name] = s.Name, true
+		}
+	}
+	return first, first != ""
 }
 
 func (s *Stage) selects(c *Cluster) bool {

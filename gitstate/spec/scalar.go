@@ -104,6 +104,7 @@ const (
 
 var (
 	bareNumber  = regexp.MustCompile(`^[0-9.]{1,20}$`)
+	digitsApart = regexp.MustCompile(`[0-9.] +[0-9.]`)
 	leadingDays = regexp.MustCompile(`^([0-9]{1,4}(?:\.[0-9]+)?)d(.*)$`)
 )
 
@@ -131,8 +132,6 @@ func parseDuration(text string) (time.Duration, error) {
 		return days + duration, nil
 	}
 }
-
-var digitsApart = regexp.MustCompile(`[0-9.] +[0-9.]`)
 
 // formatDuration leaves out the zero units that Duration.String prints.
 func formatDuration(d time.Duration) string {

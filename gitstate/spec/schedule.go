@@ -92,6 +92,12 @@ func parseCalendar(text, zoneName string) (*calendar, error) {
 	return &calendar{wall: wall, zone: zone}, nil
 }
 
+func (c *calendar) everyMinute() bool {
+	always, _ := cron.ParseStandard("TZ=UTC * * * * *")
+	spec, ok := always.(*cron.SpecSchedule)
+	return ok && *c.wall == *spec
+}
+
 var zones memo[string, *time.Location]
 
 func loadZone(name string) (*time.Location, error) {

@@ -38,14 +38,14 @@ func documents(text []byte) ([]*yaml.Node, error) {
 }
 
 var (
-	parserPrefix    = regexp.MustCompile(`^yaml: (line \d+: )?`)
-	conflictMarker  = regexp.MustCompile(`(?m)^<{7}( |$)`)
-	versionLine     = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
-	bareExpression  = regexp.MustCompile(`(^|[\[{,:])[^"'\[{,:]*\$\{\{`)
-	bareIndicator   = regexp.MustCompile(`(: +|- +|[\[,] *)[*>@%|` + "`]")
-	tabbedLine      = regexp.MustCompile(`^[ -]*\t`)
-	blankWithTabs   = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#.*)?$`)
-	unbreakableLine = regexp.MustCompile(`^ *\x{00A0}`)
+	parserPrefix   = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	conflictMarker = regexp.MustCompile(`(?m)^<{7}( |$)`)
+	versionLine    = regexp.MustCompile(`(?m)^%YAML 1\.2\b`)
+	bareExpression = regexp.MustCompile(`(^|[\[{,:])[^"'\[{,:]*\$\{\{`)
+	bareIndicator  = regexp.MustCompile(`(: +|- +|[\[,] *)[*>@%|` + "`]")
+	tabbedLine     = regexp.MustCompile(`^[ -]*\t`)
+	blankWithTabs  = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#.*)?$`)
+	noBreakSpace   = regexp.MustCompile(`(?m)^ *(-|(- +)?[-\w./]+:)?\x{00A0}`)
 )
 
 // text gives the file as clean text, or false after it has reported why not.
@@ -92,7 +92,10 @@ func (d *decoder) parse(data []byte) ([]*yaml.Node, bool) {
 // enclosing block, so this looks for the shortest prefix that fails the same way.
 func explainSyntax(text []byte, failure error) (int, string) {
 	if at := conflictMarker.FindIndex(text); at != nil {
-		return 1 + bytes.Count(text[:at[0]], []byte("\n")), "the file holds an unresolved merge conflict"
+		return lineAt(text, at[0]), "the file holds an unresolved merge conflict"
+	}
+	if at := noBreakSpace.FindIndex(text); at != nil {
+		return lineAt(text, at[0]), "invalid YAML: the line has a no-break space, as text copied from a web page does; use plain spaces"
 	}
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	index := sort.Search(len(lines)-1, func(i int) bool {
@@ -103,8 +106,8 @@ func explainSyntax(text []byte, failure error) (int, string) {
 	switch line := lines[index]; {
 	case tabbedLine.Match(line):
 		cause = "invalid YAML: the line is indented with a tab; use spaces"
-	case unbreakableLine.Match(line):
-		cause = "invalid YAML: the line is indented with a no-break space; use plain spaces"
+	case bytes.HasPrefix(line, []byte("```")):
+		cause = "invalid YAML: remove the Markdown fence (```) around the text"
 	case bareExpression.Match(line) && strings.Contains(cause, "expected ','"):
 		cause = `invalid YAML: inside { } or [ ], a value with ${{ }} needs quotes around it`
 	case bareIndicator.Match(line):

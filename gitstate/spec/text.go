@@ -22,8 +22,7 @@ func Text(file string, data []byte) ([]byte, error) {
 		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	fault := func(offset int, cause string) error {
-		line := 1 + bytes.Count(text[:offset], []byte("\n"))
-		return Problem{Position: Position{File: file, Line: line}, Message: cause + "; save the file as UTF-8"}
+		return Problem{Position: Position{File: file, Line: lineAt(text, offset)}, Message: cause + "; save the file as UTF-8"}
 	}
 	if !whole {
 		return nil, fault(len(text), fmt.Sprintf("the UTF-%d text is damaged", 8*width))
@@ -40,6 +39,8 @@ func Text(file string, data []byte) ([]byte, error) {
 	}
 	return text, nil
 }
+
+func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 
 // encodingOf gives the bytes per code unit, from a byte order mark or from the zeros around a first ASCII character.
 func encodingOf(data []byte) (int, binary.ByteOrder) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"math"
 	"regexp"
 
 	"go.yaml.in/yaml/v3"
@@ -58,6 +59,9 @@ func (d *decoder) helmValue(node *yaml.Node) any {
 	if err := node.Decode(&value); err != nil || len(node.Tag) < 2 || node.Tag[1] != '!' {
 		d.lineError(node.Line, "values: the YAML tag %s does not fit its value", quote(node.Tag))
 		return nil
+	}
+	if number, ok := value.(float64); ok && (math.IsInf(number, 0) || math.IsNaN(number)) {
+		return value
 	}
 	if read := fmt.Sprint(value); (node.Tag == "!!int" || node.Tag == "!!float") && read != node.Value {
 		d.add(warningAt(Position{File: d.file, Line: node.Line}, "values: %s reaches the chart as the number %s; put it in quotes if it is text", node.Value, read))

@@ -58,7 +58,7 @@ type windowKey struct {
 	duration                       time.Duration
 }
 
-// windowTimes has starts and duration, or from and until, of which one may be zero.
+// windowTimes has starts and duration, or from and until, where zero sets no bound.
 type windowTimes struct {
 	starts      *calendar
 	duration    time.Duration
@@ -95,6 +95,9 @@ func compileWindow(w windowKey) (*windowTimes, error) {
 	}
 	starts, err := parseCalendar(w.allow+w.deny, w.zone)
 	switch {
+	case err == nil && w.deny != "" && starts.everyMinute() && w.duration >= time.Minute:
+		// The usual way to write a freeze without an end. Searching for that end would be slow.
+		return &windowTimes{}, nil
 	case err == nil:
 		return &windowTimes{starts: starts, duration: w.duration}, nil
 	case w.allow != "":
