@@ -74,6 +74,7 @@ func TestScalingIsAChangeButNoDrift(t *testing.T) {
 	b := newBench(t)
 	web := workload("Deployment", "web", "web:1", "")
 	refs := b.deploy(web)
+	b.awaitHealth(refs, status.Healthy, "")
 	b.edit(web, "spec: {replicas: 0}")
 	if !b.awaitHealth(refs, status.Healthy, "").Changed {
 		t.Error("another generation is not reported")
