@@ -2,7 +2,9 @@ package templates
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -71,10 +73,10 @@ func arrange(objects []*manifest.Object, namespace string) error {
 		}
 		if first, repeated := seen[id]; repeated {
 			other := ""
-			if first != object.Position {
-				other = spec.Problem{Position: first, Message: "has the other; "}.Error()
+			if first != object.Position && first.File != "" {
+				other = ", first in " + strings.TrimSuffix(fmt.Sprintf("%s:%d", first.File, first.Line), ":0")
 			}
-			return problem(object.Position, "%s %s is rendered twice: %sremove or rename one", kind.Kind, id.name, other)
+			return problem(object.Position, "%s %s is rendered twice%s; remove or rename one", kind.Kind, id.name, other)
 		}
 		seen[id] = object.Position
 		ranks[object] = rank(object, kind)

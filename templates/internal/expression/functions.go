@@ -45,7 +45,7 @@ func member(from, key any, optional bool) (any, error) {
 		if value, ok := from[name]; ok {
 			return value, nil
 		}
-		return nil, fmt.Errorf("unknown name %v; the names there are %s", key, list(from))
+		return nil, fmt.Errorf("unknown name %v (known here: %s)", key, list(from))
 	case map[string]string:
 		if value, ok := from[name]; ok {
 			return value, nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -45,22 +46,22 @@ func load(r Request) (*loaded, error) {
 		return nil, err
 	}
 	for _, file := range files {
-		if !chartText.MatchString(file.Name) {
-			continue
-		}
-		if file.Data, err = spec.Text(file.Name, file.Data); err != nil {
+		if file.Data, err = clean(file.Name, file.Data); err != nil {
 			return nil, c.place(err)
 		}
 	}
-	// Helm gives no line for a syntax error, and renames the files as it loads them.
+	// Helm renames the files as it loads them.
 	originals := make(spec.Files, len(files))
 	for _, file := range files {
 		originals[file.Name] = file.Data
 	}
 	if c.Chart, err = loader.LoadFiles(files); err != nil {
-		for _, name := range []string{"Chart.yaml", "values.yaml"} {
-			if _, err := manifest.Documents(name, originals[name]); err != nil {
-				return nil, c.place(err)
+		// Helm's message for bad values has no line, and may quote them.
+		for _, name := range slices.Sorted(maps.Keys(originals)) {
+			if path.Base(name) == "values.yaml" && chartText.MatchString(name) && !strings.Contains(name, "templates/") {
+				if _, err := readValues(name, originals[name], nil); err != nil {
+					return nil, c.place(err)
+				}
 			}
 		}
 		return nil, c.fault("Chart.yaml", 0, "%v", err)
@@ -77,6 +78,22 @@ func load(r Request) (*loaded, error) {
 		}
 	}
 	return c, nil
+}
+
+// clean makes a file that Helm parses the same however it was saved.
+func clean(name string, data []byte) ([]byte, error) {
+	if !chartText.MatchString(name) {
+		return data, nil
+	}
+	text, err := spec.Text(name, data)
+	if err != nil || path.Base(name) != "Chart.yaml" {
+		return text, err
+	}
+	documents, err := manifest.Documents(name, text)
+	if err != nil || !manifest.HasSeparator(text) {
+		return text, err
+	}
+	return manifest.Encode(documents)
 }
 
 func (c *loaded) files(r Request) ([]*archive.BufferedFile, error) {

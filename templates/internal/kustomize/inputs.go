@@ -25,6 +25,8 @@ type inputs struct {
 	origins   map[string]spec.Position
 	secrets   manifest.Secrets
 	ownSchema bool
+	// pluginUser is set while a folder of plugins is read. Their paths start at the kustomization that uses them.
+	pluginUser string
 }
 
 func (in *inputs) kustomizationFile(folder string) (string, error) {
@@ -51,7 +53,8 @@ func (in *inputs) kustomization(folder string) (string, error) {
 			return false, err
 		}
 		in.ownSchema = in.ownSchema || len(manifest.Select(documents[0], "openapi")) > 0
-		return in.follow(file, folder, documents, references(documents[0], kustomizationFields))
+		changed, err := in.follow(file, folder, documents, references(documents[0], kustomizationFields))
+		return changed || manifest.HasSeparator(in.prepared[file]), err
 	})
 }
 
@@ -163,10 +166,17 @@ func (in *inputs) named(folder string, ref reference) error {
 		return fmt.Errorf("there is no %q in %s", name, in.tree.Title)
 	case !isFile && ref.role != resources && ref.role != plugins:
 		return fmt.Errorf("%q is a folder, and a file is needed here", name)
+	case !isFile && ref.role == plugins:
+		outer := in.pluginUser
+		in.pluginUser = folder
+		_, err = in.kustomization(name)
+		in.pluginUser = outer
 	case !isFile:
 		_, err = in.kustomization(name)
 	case ref.role == secretData:
 		in.noteSecretLines(string(content))
+	case ref.role == resources && in.pluginUser != "":
+		err = in.file(name, in.visitor(name, in.pluginUser, plugins))
 	case ref.role != data:
 		err = in.file(name, in.visitor(name, folder, ref.role))
 	}
@@ -178,18 +188,13 @@ func (in *inputs) visitor(file, folder string, role role) func([]*yaml.Node) (bo
 	return func(documents []*yaml.Node) (bool, error) {
 		var refs []reference
 		for _, document := range documents {
+			if role != plugins {
+				break
+			}
 			if manifest.Field(document, "apiVersion") != "builtin" {
-				if role == plugins {
-					return false, manifest.Fault(file, document.Line, "only Kustomize's built-in plugins (apiVersion: builtin) can run in a render")
-				}
-				continue
+				return false, manifest.Fault(file, document.Line, "only Kustomize's built-in plugins (apiVersion: builtin) can run in a render")
 			}
-			for _, ref := range references(document, pluginFields[manifest.Field(document, "kind")]) {
-				// Listed as a resource, a plugin's paths start at whichever kustomization comes to use it.
-				if role == plugins || ref.form == inline || ref.role == secretValue || ref.remote() {
-					refs = append(refs, ref)
-				}
-			}
+			refs = append(refs, references(document, pluginFields[manifest.Field(document, "kind")])...)
 		}
 		changed, err := in.follow(file, folder, documents, refs)
 		if err != nil {

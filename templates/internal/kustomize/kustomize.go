@@ -74,7 +74,9 @@ func (in *inputs) object(top string, item *resource.Resource) (*manifest.Object,
 var (
 	quotedPatch    = regexp.MustCompile(`\[patch: "(?:[^"\\]|\\.)*"\]`)
 	innermostBuild = regexp.MustCompile(`(?s)^.*recursed (?:accumulation|merging) (?:of|from) path '([^']*)': `)
-	retriedAsFile  = regexp.MustCompile(`(?s)^accumulating resources: (?:accumulation err='(.*)': (?:must build at|'[^']*' must be a)).*$`)
+	// Kustomize tries a resource as a file and as a folder, and reports the wrong guess too.
+	notAFolder = regexp.MustCompile(`(?s)^accumulating resources: accumulation err='(.*)': (?:must build at|'[^']*' must be a).*$`)
+	notAFile   = regexp.MustCompile(`^accumulating resources: accumulation err='.*?: file does not exist': `)
 )
 
 // explain puts Kustomize's error at the innermost kustomization that it names, without the path to there.
@@ -85,9 +87,10 @@ func (in *inputs) explain(file string, err error) error {
 			file, message = inner, message[len(parts[0]):]
 		}
 	}
-	if parts := retriedAsFile.FindStringSubmatch(message); parts != nil {
+	if parts := notAFolder.FindStringSubmatch(message); parts != nil {
 		message = parts[1]
 	}
+	message = notAFile.ReplaceAllString(message, "")
 	return manifest.Fault(file, 0, "%s", strings.ReplaceAll(in.secrets.Hide(message), mount+"/", ""))
 }
 

@@ -100,6 +100,7 @@ func Encode(documents []*yaml.Node) ([]byte, error) {
 	for _, document := range documents {
 		// Kustomize takes text that starts with a bracket for strict JSON.
 		document.Style &^= yaml.FlowStyle
+		simplify(document)
 		if err := encoder.Encode(document); err != nil {
 			return nil, fmt.Errorf("writing YAML: %w", err)
 		}
@@ -109,6 +110,24 @@ func Encode(documents []*yaml.Node) ([]byte, error) {
 	}
 	return out.Bytes(), nil
 }
+
+// simplify avoids what the encoder does not always write back unchanged: comments, blocks and empty nulls.
+func simplify(node *yaml.Node) {
+	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		for _, child := range node.Content {
+			simplify(child)
+		}
+	case node.ShortTag() == "!!null":
+		node.Value = "null"
+	case node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 || strings.Contains(node.Value, "\n"):
+		node.Style = node.Style&yaml.TaggedStyle | yaml.DoubleQuotedStyle
+	}
+}
+
+// HasSeparator says whether text may have empty documents, of which a reader of one document would take the first.
+func HasSeparator(text []byte) bool { return bytes.Contains(text, []byte("\n---")) }
 
 // Select gives the nodes at a path of keys, in which "*" stands for each item of a list.
 func Select(node *yaml.Node, path ...string) []*yaml.Node {
