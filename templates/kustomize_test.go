@@ -95,7 +95,7 @@ func TestKustomizeFaults(t *testing.T) {
 		"duplicate":        {files{top: "resources: [a.yaml, b.yaml]", "app/a.yaml": secret, "app/b.yaml": secret}, top + ": ", "already registered"},
 		"nameless secret":  {files{top: "resources: [a.yaml]", "app/a.yaml": strings.Replace(secret, "name: s", "labels: {}", 1)}, "app/a.yaml:1: ", "name is missing"},
 		"secret literal":   {files{top: "secretGenerator: [{name: s, literals: [" + password + "]}]"}, top + ": ", "literal"},
-		"secret patch":     {files{top: "patches:\n- patch: |\n    kind: Secret\n    stringData: {a: " + password + "}\n"}, top + ": ", "patch"},
+		"secret patch":     {files{top: "patches:\n- patch: |\n    kind: Secret\n    stringData: {a: " + password + "}\n"}, top + ": ", "PatchTransformer: unable to parse"},
 		"inner patch":      {files{top: "resources: [../shared]", "shared/kustomization.yaml": "patches: [{path: p.yaml}]", "shared/p.yaml": secret}, "shared/kustomization.yaml: ", "no matches"},
 	} {
 		t.Run(name, func(t *testing.T) { wantProblem(t, renderer, request(kustomization, c.files), c.place, c.cause) })

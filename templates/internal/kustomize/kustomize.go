@@ -73,6 +73,7 @@ func (in *inputs) object(top string, item *resource.Resource) (*manifest.Object,
 
 var (
 	quotedPatch    = regexp.MustCompile(`\[patch: "(?:[^"\\]|\\.)*"\]`)
+	quotedConfig   = regexp.MustCompile("(?s) with config: `.*\n`")
 	innermostBuild = regexp.MustCompile(`(?s)^.*recursed (?:accumulation|merging) (?:of|from) path '([^']*)': `)
 	// Kustomize tries a resource as a file and as a folder, and reports the wrong guess too.
 	notAFolder = regexp.MustCompile(`(?s)^accumulating resources: accumulation err='(.*)': (?:must build at|'[^']*' must be a).*$`)
@@ -81,7 +82,8 @@ var (
 
 // explain puts Kustomize's error at the innermost kustomization that it names, without the path to there.
 func (in *inputs) explain(file string, err error) error {
-	message := filepath.ToSlash(quotedPatch.ReplaceAllString(err.Error(), "(inline)"))
+	message := quotedPatch.ReplaceAllString(quotedConfig.ReplaceAllString(err.Error(), ""), "(inline)")
+	message = filepath.ToSlash(in.secrets.Hide(message))
 	if parts := innermostBuild.FindStringSubmatch(message); parts != nil {
 		if inner, err := in.kustomizationFile(unmount(parts[1])); err == nil {
 			file, message = inner, message[len(parts[0]):]
@@ -91,7 +93,7 @@ func (in *inputs) explain(file string, err error) error {
 		message = parts[1]
 	}
 	message = notAFile.ReplaceAllString(message, "")
-	return manifest.Fault(file, 0, "%s", strings.ReplaceAll(in.secrets.Hide(message), mount+"/", ""))
+	return manifest.Fault(file, 0, "%s", strings.ReplaceAll(message, mount+"/", ""))
 }
 
 // at places an error that has no place yet.
