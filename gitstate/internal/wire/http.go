@@ -1,0 +1,218 @@
+package wire
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+)
+
+// httpLink remembers each service's greeting, so that a poll or a push is one request.
+type httpLink struct {
+	base string
+
+	mu       sync.Mutex
+	client   *http.Client
+	ca       []byte
+	services map[string]endpoint
+}
+
+// endpoint is where a service was found, after redirects, and what it said.
+type endpoint struct {
+	base     string
+	greeting *greeting
+}
+
+func newHTTPLink(address *url.URL) *httpLink {
+	public := *address
+	public.User = nil
+	return &httpLink{base: strings.TrimRight(public.String(), "/"), services: map[string]endpoint{}}
+}
+
+func (l *httpLink) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.client != nil {
+		l.client.CloseIdleConnections()
+	}
+}
+
+func (l *httpLink) exchange(ctx context.Context, op operation, service string, prefixes []string, talk conversation) (err error) {
+	l.mu.Lock()
+	at, known := l.services[service]
+	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if err == nil {
+			l.services[service] = at
+		} else {
+			delete(l.services, service)
+		}
+	}()
+	if !known || len(prefixes) > 0 && !at.greeting.v2 {
+		if at, err = l.discover(ctx, op, service, prefixes); err != nil {
+			return err
+		}
+	}
+	var body io.ReadCloser = http.NoBody
+	defer func() { release(body, err) }()
+	return talk(at.greeting, func(request []byte) (*packets, error) {
+		response, err := l.request(ctx, op, service, at.base+"/"+service, request) //nolint:bodyclose // release closes it.
+		if err != nil {
+			return nil, err
+		}
+		body = response.Body
+		return newPackets(body, op.progress), nil
+	})
+}
+
+// release reads a good reply to its end, which keeps the connection for the next request.
+func release(body io.ReadCloser, err error) {
+	if err == nil {
+		_, _ = io.CopyN(io.Discard, body, 4096)
+	}
+	body.Close()
+}
+
+func (l *httpLink) discover(ctx context.Context, op operation, service string, prefixes []string) (endpoint, error) {
+	suffix := "/info/refs?service=" + service
+	response, err := l.request(ctx, op, service, l.base+suffix, nil) //nolint:bodyclose // release closes it.
+	if err != nil {
+		return endpoint{}, err
+	}
+	g, err := readGreeting(newPackets(response.Body, op.progress), prefixes)
+	release(response.Body, err)
+	return endpoint{base: strings.TrimSuffix(response.Request.URL.String(), suffix), greeting: g}, err
+}
+
+func (l *httpLink) request(ctx context.Context, op operation, service, address string, body []byte) (*http.Response, error) {
+	client, err := l.clientFor(op.credentials.CA)
+	if err != nil {
+		return nil, err
+	}
+	method, reply := http.MethodGet, "application/x-"+service+"-advertisement"
+	if body != nil {
+		method, reply = http.MethodPost, "application/x-"+service+"-result"
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	// Some forges serve Git only to agents that start with "git/".
+	request.Header.Set("User-Agent", "git/2.0 (sluice)")
+	request.Header.Set("Accept", reply)
+	if body != nil {
+		request.Header.Set("Content-Type", "application/x-"+service+"-request")
+	}
+	if service == uploadPack {
+		request.Header.Set("Git-Protocol", "version=2")
+		// Reading is safe to repeat when a kept connection turns out to be closed. A nil value is not sent.
+		request.Header["Idempotency-Key"] = nil
+	}
+	authenticated := op.credentials.Username != "" || op.credentials.Password != ""
+	if authenticated {
+		request.Header.Set("Authorization", "Basic "+basicAuth(op.credentials))
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, explainTransport(err)
+	}
+	if response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), reply) {
+		return response, nil
+	}
+	defer response.Body.Close()
+	return nil, explainStatus(response, authenticated)
+}
+
+func basicAuth(c Credentials) string {
+	return base64.StdEncoding.EncodeToString([]byte(cmp.Or(c.Username, "git") + ":" + c.Password))
+}
+
+func explainTransport(err error) error {
+	// The outer error only repeats the address, or quotes that of a redirect.
+	if outer := (*url.Error)(nil); errors.As(err, &outer) {
+		err = outer.Err
+	}
+	if errors.As(err, &x509.UnknownAuthorityError{}) {
+		return fmt.Errorf("%w; add the server's CA certificate to the credentials", err)
+	}
+	return err
+}
+
+func explainStatus(response *http.Response, authenticated bool) error {
+	text := fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") {
+		// A body that is cut could end in half a secret, which would not be recognised.
+		if body, err := io.ReadAll(io.LimitReader(response.Body, 500)); err == nil && len(body) > 0 && len(body) < 500 {
+			text += " (" + strings.TrimSpace(string(body)) + ")"
+		}
+	}
+	switch code := response.StatusCode; {
+	case code == http.StatusOK:
+		return errNotGit
+	case code == http.StatusNotFound:
+		text += "; check the address, and that the credentials may see the repository"
+	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && authenticated:
+		text += "; check that the token is valid and has access to the repository"
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		text += "; the repository needs credentials, and there are none for it"
+	}
+	return errors.New(text)
+}
+
+// clientFor keeps one client, and so its connections, until the CA changes.
+func (l *httpLink) clientFor(ca []byte) (*http.Client, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.client != nil && bytes.Equal(ca, l.ca) {
+		return l.client, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if len(ca) > 0 {
+		var err error
+		if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+			config.RootCAs = x509.NewCertPool()
+		}
+		if !config.RootCAs.AppendCertsFromPEM(ca) {
+			return nil, errors.New("the CA in the credentials holds no PEM certificate")
+		}
+	}
+	if l.client != nil {
+		l.client.CloseIdleConnections()
+	}
+	l.ca = bytes.Clone(ca)
+	l.client = &http.Client{CheckRedirect: checkRedirect, Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		TLSClientConfig:     config,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: time.Minute},
+		IdleConnTimeout:     5 * time.Minute,
+		MaxIdleConnsPerHost: 4,
+	}}
+	return l.client, nil
+}
+
+// checkRedirect follows a renamed repository, but never to another server.
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	first := via[0]
+	switch {
+	case next.URL.Scheme != first.URL.Scheme || !strings.EqualFold(next.URL.Host, first.URL.Host):
+		return fmt.Errorf("the server redirects to %s://%s, which is not followed; if the repository has moved, use its new address", next.URL.Scheme, next.URL.Host)
+	case next.Method != first.Method:
+		return errors.New("the repository has moved; the next try will follow it")
+	case len(via) >= 5:
+		return errors.New("the server redirects in a loop")
+	}
+	return nil
+}

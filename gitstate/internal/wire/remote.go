@@ -1,0 +1,231 @@
+// Package wire lists, fetches and pushes the refs of one remote repository. It keeps no objects.
+//
+// It frames requests itself, because go-git's sessions know neither version 2 of the protocol, which
+// keeps a poll small, nor thin packs, and cannot be cancelled while they dial.
+package wire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/go-git/go-git/v5/plumbing"
+)
+
+// ErrMoved is a lost compare-and-swap.
+var ErrMoved = errors.New("the branch has moved")
+
+// Refusal is a request that the server understood and declined.
+type Refusal struct{ Message string }
+
+func (r *Refusal) Error() string { return "the server refused: " + r.Message }
+
+// Credentials has the fields of gitstate.Credentials.
+type Credentials struct {
+	Username, Password string
+	CA                 []byte
+	SSHKey             []byte
+	SSHPassphrase      string
+	SSHAgent           bool
+	KnownHosts         []byte
+}
+
+// Config says how to reach a repository.
+type Config struct {
+	URL         string
+	Credentials func(context.Context) (Credentials, error)
+	AllowHTTP   bool
+	AllowLocal  bool
+	// Timeout is the longest silence. A whole operation may take patience times as long.
+	Timeout time.Duration
+	// Scratch is a folder for short-lived files.
+	Scratch string
+}
+
+const patience = 10
+
+// Refs is a part of a repository's refs, by full name. Annotated tags are peeled.
+type Refs struct {
+	Hashes map[string]plumbing.Hash
+	// Head is the ref that HEAD names, if that was asked for and is known.
+	Head string
+}
+
+// Request asks for a pack.
+type Request struct {
+	Wants, Haves []plumbing.Hash
+	// Depth limits the commits behind each want. The Haves are then taken to come without their history.
+	Depth int
+	// Thin allows deltas against objects of the Haves.
+	Thin bool
+}
+
+// Update moves a ref from Old to New, of which either may be zero for "absent".
+type Update struct {
+	Ref      string
+	Old, New plumbing.Hash
+	Pack     []byte
+}
+
+// operation is what a backend needs for one exchange.
+type operation struct {
+	credentials Credentials
+	// progress postpones the timeout.
+	progress func()
+}
+
+type backend interface {
+	list(ctx context.Context, op operation, prefixes []string) (Refs, error)
+	fetch(ctx context.Context, op operation, request Request, read func(io.Reader) error) error
+	push(ctx context.Context, op operation, update Update) error
+	close()
+}
+
+// Remote is safe for concurrent use.
+type Remote struct {
+	config  Config
+	address *url.URL
+	backend backend
+}
+
+// New checks the address. It opens no connection.
+func New(config Config) (*Remote, error) {
+	address, err := parseAddress(config.URL, config.AllowHTTP)
+	if err != nil {
+		return nil, fmt.Errorf("repository %q: %w", Redact(config.URL), err)
+	}
+	r := &Remote{config: config, address: address}
+	switch address.Scheme {
+	case "file":
+		if !config.AllowLocal {
+			return nil, fmt.Errorf("repository %q: a local path is not allowed here; use an https:// or ssh:// address", r)
+		}
+		r.backend = local{dir: address.Path}
+	case "ssh":
+		r.backend = protocol{&sshLink{address: address, scratch: config.Scratch}}
+	default:
+		r.backend = protocol{newHTTPLink(address)}
+	}
+	return r, nil
+}
+
+// String is the address without secrets.
+func (r *Remote) String() string { return Redact(r.config.URL) }
+
+// Local says whether the repository is a folder on this machine.
+func (r *Remote) Local() bool { return r.address.Scheme == "file" }
+
+// Close drops idle connections.
+func (r *Remote) Close() { r.backend.close() }
+
+// List returns the refs whose names start with one of the prefixes. "HEAD" is one.
+func (r *Remote) List(ctx context.Context, prefixes ...string) (refs Refs, err error) {
+	err = r.do(ctx, "listing the refs of", func(ctx context.Context, op operation) (err error) {
+		refs, err = r.backend.list(ctx, op, prefixes)
+		return err
+	})
+	return refs, err
+}
+
+// Tip returns what one ref points at, or zero if there is no such ref.
+func (r *Remote) Tip(ctx context.Context, ref string) (plumbing.Hash, error) {
+	refs, err := r.List(ctx, ref)
+	return refs.Hashes[ref], err
+}
+
+// Fetch hands a pack to read. A reply that is cut short gives read an error, never an early end.
+func (r *Remote) Fetch(ctx context.Context, request Request, read func(pack io.Reader) error) error {
+	return r.do(ctx, "fetching from", func(ctx context.Context, op operation) error {
+		return r.backend.fetch(ctx, op, request, read)
+	})
+}
+
+// Push returns nil only if the ref is known to have taken its new value, and ErrMoved if it did not have the old one.
+func (r *Remote) Push(ctx context.Context, update Update) error {
+	doing := "pushing " + strings.TrimPrefix(update.Ref, "refs/heads/") + " to"
+	err := r.do(ctx, doing, func(ctx context.Context, op operation) error { return r.backend.push(ctx, op, update) })
+	if err == nil {
+		return nil
+	}
+	// Servers word a lost race in many ways, and a reply can be lost after the ref has moved.
+	var refusal *Refusal
+	switch now, unknown := r.Tip(ctx, update.Ref); {
+	case unknown != nil || now == update.Old:
+		return err
+	case now == update.New && (now.IsZero() || !errors.As(err, &refusal)):
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", doing, r, ErrMoved)
+}
+
+// do runs one operation under its deadlines, with fresh credentials.
+func (r *Remote) do(ctx context.Context, doing string, run func(context.Context, operation) error) error {
+	timeout := r.config.Timeout
+	ctx, stop := context.WithTimeoutCause(ctx, patience*timeout, fmt.Errorf("not done after %s: %w", patience*timeout, context.DeadlineExceeded))
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer for %s: %w", timeout, context.DeadlineExceeded)) })
+	defer silence.Stop()
+
+	credentials, err := r.credentials(ctx)
+	if err == nil {
+		err = run(ctx, operation{credentials: credentials, progress: func() { silence.Reset(timeout) }})
+	}
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return &failure{text: fmt.Sprintf("%s %s: %s", doing, r, printable(err.Error(), credentials)), cause: err}
+}
+
+func (r *Remote) credentials(ctx context.Context) (c Credentials, err error) {
+	if r.config.Credentials != nil && !r.Local() {
+		if c, err = r.config.Credentials(ctx); err != nil {
+			return c, fmt.Errorf("looking up credentials: %w", err)
+		}
+	}
+	if user := r.address.User; user != nil && c.Password == "" && r.address.Scheme != "ssh" {
+		c.Username = user.Username()
+		c.Password, _ = user.Password()
+	}
+	return c, nil
+}
+
+// failure has a text that is safe to print.
+type failure struct {
+	text  string
+	cause error
+}
+
+func (f *failure) Error() string { return f.text }
+func (f *failure) Unwrap() error { return f.cause }
+
+// printable makes one short line of text that a server may have written, without the secrets that it may echo.
+func printable(text string, c Credentials) string {
+	secrets := []string{c.Password, c.SSHPassphrase}
+	if c.Username != "" || c.Password != "" {
+		secrets = append([]string{basicAuth(c)}, secrets...)
+	}
+	// A long name may be a token.
+	if len(c.Username) >= 16 {
+		secrets = append(secrets, c.Username)
+	}
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
+	if len(text) > 1000 {
+		text = text[:1000] + "..."
+	}
+	return strings.ToValidUTF8(text, "")
+}

@@ -1,0 +1,198 @@
+package gitstate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate/internal/objects"
+	"sluice.dev/sluice/gitstate/internal/wire"
+)
+
+// maxPacks is how many fetches a store takes before it is replaced by one clone, which stands in for git gc.
+const maxPacks = 50
+
+var errClosed = errors.New("the repository has been closed")
+
+// turn is a mutex that one can stop waiting for.
+type turn chan struct{}
+
+func newTurn() turn { return make(turn, 1) }
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) release() { <-t }
+
+// mirror is a remote repository and the part of it that is kept on disk.
+type mirror struct {
+	options Options
+	remote  *wire.Remote
+	dir     string
+	// lock is nil when dir is temporary.
+	lock *os.File
+
+	// fetching guards what follows. Those who read a store do not need it.
+	fetching turn
+	store    *objects.Store
+	closed   bool
+}
+
+func openMirror(options Options, allowLocal bool) (*mirror, error) {
+	m := &mirror{options: options, fetching: newTurn()}
+	err := m.claimDir()
+	if err != nil {
+		return nil, fmt.Errorf("making a cache for %s: %w", Redact(options.URL), err)
+	}
+	if m.remote, err = m.connect(options.URL, allowLocal); err != nil {
+		return nil, errors.Join(err, m.releaseDir())
+	}
+	return m, nil
+}
+
+// claimDir takes the first folder for this repository that no one else has locked.
+func (m *mirror) claimDir() (err error) {
+	if cache := m.options.CacheDir; cache != "" {
+		if err := os.MkdirAll(cache, 0o700); err != nil {
+			return err
+		}
+		sum := sha256.Sum256([]byte(Redact(m.options.URL)))
+		for slot := range 4 {
+			dir := filepath.Join(cache, fmt.Sprintf("git-%x-%d", sum[:8], slot))
+			file, err := os.OpenFile(dir+".lock", os.O_CREATE|os.O_RDWR, 0o600)
+			if err != nil {
+				return err
+			}
+			if tryLock(file) {
+				m.dir, m.lock = dir, file
+				return nil
+			}
+			file.Close()
+		}
+	}
+	m.dir, err = os.MkdirTemp(m.options.CacheDir, "sluice-git-")
+	return err
+}
+
+func (m *mirror) releaseDir() error {
+	if m.lock != nil {
+		return m.lock.Close()
+	}
+	return os.RemoveAll(m.dir)
+}
+
+// connect prepares a remote with this mirror's settings.
+func (m *mirror) connect(url string, allowLocal bool) (*wire.Remote, error) {
+	config := wire.Config{
+		URL: url, AllowHTTP: m.options.AllowHTTP, AllowLocal: allowLocal,
+		Timeout: cmp.Or(max(m.options.Timeout, 0), defaultTimeout), Scratch: m.dir,
+	}
+	if ask := m.options.Credentials; ask != nil {
+		config.Credentials = func(ctx context.Context) (wire.Credentials, error) {
+			credentials, err := ask(ctx, url)
+			return wire.Credentials(credentials), err
+		}
+	}
+	return wire.New(config)
+}
+
+// close waits for a fetch that is under way.
+func (m *mirror) close() error {
+	m.fetching <- struct{}{}
+	defer m.fetching.release()
+	if m.closed {
+		return nil
+	}
+	m.closed = true
+	m.remote.Close()
+	if m.store != nil {
+		m.store.Close()
+	}
+	return m.releaseDir()
+}
+
+// ensure returns a store that has the commits with all their history. An earlier store stays readable.
+func (m *mirror) ensure(ctx context.Context, commits ...objects.Hash) (*objects.Store, error) {
+	if err := m.fetching.take(ctx); err != nil {
+		return nil, err
+	}
+	defer m.fetching.release()
+	if m.closed {
+		return nil, errClosed
+	}
+	dir := filepath.Join(m.dir, "packs")
+	if m.store == nil {
+		m.store = objects.OpenStore(dir)
+	}
+	store := m.store
+	missing := slices.DeleteFunc(slices.Clone(commits), store.Has)
+	if store.Damaged() || len(missing) > 0 && store.Packs() >= maxPacks {
+		store, missing = objects.NewStore(dir), commits
+	}
+	if len(missing) == 0 {
+		return store, nil
+	}
+	err := m.remote.Fetch(ctx, wire.Request{Wants: missing, Haves: store.Tips()}, func(pack io.Reader) error {
+		return store.Add(pack, missing)
+	})
+	if err != nil {
+		return nil, err
+	}
+	m.store = store
+	if slices.ContainsFunc(missing, func(commit objects.Hash) bool { return !store.Has(commit) }) {
+		store.Condemn()
+		return nil, fmt.Errorf("fetching from %s: the reply lacks a commit that was asked for", m.remote)
+	}
+	return store, nil
+}
+
+// branchPrefixes is what to list in order to call findBranch.
+func branchPrefixes(branch string) []string {
+	if branch == "" {
+		return []string{"HEAD"}
+	}
+	return []string{branchRefs + branch}
+}
+
+// findBranch picks a branch out of a listing. The empty name stands for the remote's HEAD.
+func (m *mirror) findBranch(ctx context.Context, refs wire.Refs, branch string) (string, objects.Hash, error) {
+	if head, ok := refs.Hashes[branchRefs+branch]; ok {
+		return branch, head, nil
+	}
+	head, hasHead := refs.Hashes["HEAD"]
+	if name, named := strings.CutPrefix(refs.Head, branchRefs); branch == "" && hasHead && named {
+		return name, head, nil
+	}
+	all, err := m.remote.List(ctx, branchRefs)
+	if err != nil {
+		return "", head, err
+	}
+	var names []string
+	for _, ref := range slices.Sorted(maps.Keys(all.Hashes)) {
+		if name := strings.TrimPrefix(ref, branchRefs); !strings.HasPrefix(name, "sluice/") {
+			names = append(names, name)
+		}
+	}
+	some := oneLine(strings.Join(names[:min(len(names), 10)], ", "))
+	switch {
+	case len(names) == 0:
+		return "", head, fmt.Errorf("%s is empty; push a first commit to it", m.remote)
+	case branch == "":
+		return "", head, fmt.Errorf("%s has no default branch; name one of its branches: %s", m.remote, some)
+	}
+	return "", head, fmt.Errorf("%s has no branch %q; it has: %s", m.remote, branch, some)
+}

@@ -1,0 +1,123 @@
+package gitstate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate/internal/objects"
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// origins remembers what commits say about pipelines, which is the same from every head.
+type origins struct {
+	byCommit objects.Memo[named, content]
+	byBlob   objects.Memo[named, *spec.Pipeline]
+}
+
+type named struct {
+	name string
+	hash objects.Hash
+}
+
+type content struct {
+	pipeline  *spec.Pipeline
+	manifests string
+}
+
+func newOrigins() *origins {
+	o := &origins{}
+	o.byCommit.Size, o.byBlob.Size = 32_000, 4_000
+	return o
+}
+
+// Origin describes a pipeline as a commit defines it. Of a commit outside the history it says nothing more.
+func (s *Snapshot) Origin(pipeline, commit string) spec.Origin {
+	hash := parseHash(commit)
+	height, reached := s.main.lineage.Place(hash)
+	if !reached {
+		return spec.Origin{}
+	}
+	c, err := s.origins.byCommit.Get(named{pipeline, hash}, func() (content, error) { return s.content(pipeline, commit) })
+	if err != nil {
+		return spec.Origin{Err: fmt.Errorf("reading pipeline %s at commit %s: %w", pipeline, short(hash), err)}
+	}
+	return spec.Origin{InHistory: true, Height: height, Pipeline: c.pipeline, Manifests: c.manifests}
+}
+
+func (s *Snapshot) content(pipeline, commit string) (c content, err error) {
+	files, err := s.at(commit)
+	if err != nil {
+		return c, err
+	}
+	if c.pipeline, err = s.parsePipeline(files, pipeline); c.pipeline == nil {
+		return c, err
+	}
+	digest := sha256.New()
+	for _, folder := range slices.Compact(slices.Sorted(slices.Values(c.pipeline.Manifests))) {
+		entry, err := objects.Find(files.Objects, files.Root, folder)
+		if err == nil {
+			err = digestFolder(digest, files.Objects, folder, entry, s.Definitions.Path)
+		}
+		if err != nil {
+			return c, err
+		}
+	}
+	c.manifests = hex.EncodeToString(digest.Sum(nil))
+	return c, nil
+}
+
+func (s *Snapshot) parsePipeline(files *objects.FS, pipeline string) (*spec.Pipeline, error) {
+	for _, base := range []string{"pipeline.yaml", "pipeline.yml"} {
+		name := path.Join(s.Definitions.Path, "pipelines", pipeline, base)
+		entry, err := files.Lookup(name)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid) || err == nil && !entry.IsFile() {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		return s.origins.byBlob.Get(named{name, entry.Hash}, func() (*spec.Pipeline, error) {
+			data, err := files.ReadFile(name)
+			if err != nil {
+				return nil, err
+			}
+			return spec.ParsePipeline(name, data), nil
+		})
+	}
+	return nil, nil
+}
+
+// digestFolder lets a tree's hash stand for all below it. It opens only the folders on the way to the
+// sluice folder, which is left out, so that a promotion is no change of manifests.
+func digestFolder(digest io.Writer, r objects.Reader, name string, entry objects.Entry, sluicePath string) error {
+	if name == sluicePath {
+		return nil
+	}
+	if !entry.IsDir() || !within(sluicePath, name) {
+		_, err := fmt.Fprintf(digest, "%q %o %s\n", name, uint32(entry.Mode), entry.Hash)
+		return err
+	}
+	tree, err := objects.ReadTree(r, entry)
+	if err != nil {
+		return err
+	}
+	for _, child := range slices.Sorted(maps.Keys(tree)) {
+		if err := digestFolder(digest, r, path.Join(name, child), tree[child], sluicePath); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// within says whether a clean path is a folder or is under it.
+func within(name, folder string) bool {
+	rest, ok := strings.CutPrefix(name, folder)
+	return folder == "." || ok && (rest == "" || rest[0] == '/')
+}

@@ -1,0 +1,122 @@
+package gitstate
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate/internal/objects"
+	"sluice.dev/sluice/gitstate/internal/wire"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// Read returns the repository's current state, with the reports of the clusters that want names, or of
+// all defined clusters if want is nil. If nothing has changed, it returns the same Snapshot as last time,
+// and in a new one the Definitions and facts whose files are unchanged are the same pointers.
+//
+// A bad status branch spoils only its own report. A repository that cannot be reached is an error.
+func (r *Repository) Read(ctx context.Context, want func(*spec.Definitions) []string) (*Snapshot, error) {
+	if want == nil {
+		want = func(d *spec.Definitions) []string { return slices.Collect(maps.Keys(d.Clusters)) }
+	}
+	if err := r.reading.take(ctx); err != nil {
+		return nil, err
+	}
+	defer r.reading.release()
+	s, err := r.read(ctx, want)
+	// A server refuses a commit that was replaced between the listing and the fetch.
+	if refusal := (*wire.Refusal)(nil); errors.As(err, &refusal) {
+		s, err = r.read(ctx, want)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.last == nil || !s.same(r.last) {
+		r.last = s
+	}
+	return r.last, nil
+}
+
+func (r *Repository) read(ctx context.Context, want func(*spec.Definitions) []string) (*Snapshot, error) {
+	s := &Snapshot{origins: r.origins, pushes: r.pushes.Load(), Branches: map[string]string{}}
+	// Most polls need one request, by listing the clusters that were needed last time along with the main branch.
+	var guessed []string
+	if r.last != nil && r.last.main.place == r.remote {
+		guessed = slices.Sorted(maps.Keys(r.last.listed))
+	}
+	branch, refs, err := r.listAndReadMain(ctx, append(statusPrefixes(guessed), branchRefs+promotePrefix))
+	if err != nil {
+		return nil, err
+	}
+	s.Branch, s.main, s.Definitions = branch, r.main, r.main.definitions
+	for ref, hash := range refs.Hashes {
+		if name := strings.TrimPrefix(ref, branchRefs); strings.HasPrefix(name, promotePrefix) {
+			s.Branches[name] = hash.String()
+		}
+	}
+
+	wanted := want(s.Definitions)
+	r.mu.Lock()
+	needed := slices.AppendSeq(slices.Clone(wanted), maps.Keys(r.published))
+	r.mu.Unlock()
+	slices.Sort(needed)
+	needed = slices.Compact(needed)
+	switch {
+	case s.main.place == nil && len(wanted) > 0:
+		return nil, s.main.placeErr
+	case s.main.place == nil:
+		needed = nil
+	case len(needed) > 0 && (s.main.place != r.remote || !slices.Equal(needed, guessed)):
+		if refs, err = s.main.place.List(ctx, statusPrefixes(needed)...); err != nil {
+			return nil, err
+		}
+	}
+	s.listed = make(map[string]objects.Hash, len(needed))
+	for _, cluster := range needed {
+		s.listed[cluster] = refs.Hashes[clusterBranch{statusPrefix, cluster}.ref()]
+	}
+	if err := r.fetchTips(ctx, s.main.place, wanted, s.listed); err != nil {
+		return nil, err
+	}
+	r.judgeAll(s, wanted)
+	return s, nil
+}
+
+// statusPrefixes names each branch, unless there are so many that listing all is the smaller request.
+func statusPrefixes(clusters []string) (prefixes []string) {
+	if len(clusters) > 200 {
+		return []string{branchRefs + statusPrefix}
+	}
+	for _, cluster := range clusters {
+		if branch := (clusterBranch{statusPrefix, cluster}); checkBranch(branch.name()) == nil {
+			prefixes = append(prefixes, branch.ref())
+		}
+	}
+	if len(prefixes) == 0 && len(clusters) > 0 {
+		// No prefix at all would list every ref.
+		return []string{branchRefs + statusPrefix}
+	}
+	return prefixes
+}
+
+func (r *Repository) judgeAll(s *Snapshot, clusters []string) {
+	seen := r.options.Seen
+	if r.last != nil {
+		seen = r.last.Seen
+	}
+	s.Seen = make(Sequences, len(seen))
+	maps.Copy(s.Seen, seen)
+	s.Reports = make(map[string]status.Report, len(clusters))
+	for _, cluster := range clusters {
+		s.Reports[cluster] = judge(cluster, s.Definitions, r.tips[cluster], s.Seen)
+	}
+}
+
+// same counts a push in between as a change, or a branch that was put back at once would never be noticed.
+func (s *Snapshot) same(other *Snapshot) bool {
+	return s.main == other.main && s.Branch == other.Branch && s.pushes == other.pushes &&
+		maps.Equal(s.listed, other.listed) && maps.Equal(s.Reports, other.Reports) && maps.Equal(s.Branches, other.Branches)
+}

@@ -1,0 +1,132 @@
+package gitstate
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+
+	"sluice.dev/sluice/gitstate/internal/objects"
+	"sluice.dev/sluice/gitstate/internal/statusfile"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// statusTip is what a status branch's tip says for itself, whoever is enrolled.
+type statusTip struct {
+	hash objects.Hash
+	// tip is nil if it could not be taken in.
+	tip  *objects.Tip
+	seal seal
+	// fault reads on from "commit X".
+	fault error
+
+	// Files are parsed only once their signer is trusted. Until then, facts are those of an earlier tip.
+	parsed     bool
+	facts      facts
+	unreadable error
+}
+
+func newStatusTip(cluster string, hash objects.Hash, f fetched, previous *statusTip) *statusTip {
+	t := &statusTip{hash: hash, tip: f.tip}
+	if previous != nil {
+		t.facts = previous.facts
+	}
+	if f.fault != nil {
+		t.fault = fmt.Errorf("cannot be read: %w", f.fault)
+	} else {
+		t.seal, t.fault = clusterBranch{statusPrefix, cluster}.unseal(f.tip.Commit)
+	}
+	return t
+}
+
+// judge applies rule 15, and raises seen if the tip is trusted. t is nil when there is no branch.
+func judge(cluster string, definitions *spec.Definitions, t *statusTip, seen Sequences) status.Report {
+	var report status.Report
+	verdict := func(trust status.Trust, format string, args ...any) status.Report {
+		report.Trust, report.Problem = trust, oneLine(fmt.Sprintf(format, args...))
+		return report
+	}
+	if t != nil {
+		report.Commit, report.Key = t.hash.String(), t.seal.key
+		if t.tip != nil {
+			report.Time = t.tip.Committer.When.UTC()
+		}
+	}
+	defined, branch := definitions.Clusters[cluster], statusPrefix+cluster
+	switch {
+	case defined == nil || !defined.Enrolled:
+		return verdict(status.NotEnrolled, "no key is enrolled for the cluster")
+	case t == nil:
+		return verdict(status.Missing, "there is no branch %s; the cluster's controller makes it", branch)
+	case t.fault != nil:
+		return verdict(status.Untrusted, "commit %s on %s %s", short(t.hash), branch, t.fault)
+	case !slices.Contains(defined.Keys, t.seal.key):
+		return verdict(status.Untrusted, "commit %s on %s is signed by %s, which is not in the cluster's key file", short(t.hash), branch, t.seal.fingerprint)
+	}
+	signer := cluster + " " + t.seal.fingerprint
+	if t.seal.sequence < seen[signer] {
+		return verdict(status.Untrusted, "commit %s on %s is an old one: it has sequence number %d, and %d has been seen", short(t.hash), branch, t.seal.sequence, seen[signer])
+	}
+	// Also if it cannot be read, a newer tip makes the older ones old.
+	seen[signer] = t.seal.sequence
+	if !t.parsed {
+		t.parsed = true
+		t.facts, t.unreadable = parseFacts(cluster, t.tip, t.seal, t.facts)
+	}
+	if t.unreadable != nil {
+		return verdict(status.Untrusted, "commit %s on %s cannot be read: %s", short(t.hash), branch, t.unreadable)
+	}
+	report.Trust, report.Cluster = status.Trusted, t.facts.cluster
+	return report
+}
+
+// facts is a cluster's status with the blobs that hold it, so that only changed files are parsed or encoded.
+type facts struct {
+	cluster *status.Cluster
+	files   map[string]objects.Hash
+}
+
+// parseFacts keeps each pointer of previous whose content is unchanged. With an error, it returns previous.
+func parseFacts(cluster string, tip *objects.Tip, s seal, previous facts) (facts, error) {
+	header, err := statusfile.ParseHeader(tip.File(statusfile.ClusterPath))
+	if err != nil {
+		return previous, err
+	}
+	if header.Name != cluster || header.Sequence != s.sequence {
+		return previous, fmt.Errorf("%s has another name or sequence number than its commit", statusfile.ClusterPath)
+	}
+	now, old := &header.Cluster, previous.cluster
+	if old == nil {
+		old = &status.Cluster{}
+	}
+	rest := *old
+	rest.Stages, rest.Watches = nil, nil
+	sameHeader := reflect.DeepEqual(now, &rest)
+	now.Stages, now.Watches = map[status.StageKey]*status.Stage{}, map[string]*status.Watch{}
+	for _, path := range slices.Sorted(maps.Keys(tip.Files)) {
+		unchanged := previous.files[path] == tip.Files[path]
+		switch key, ok := statusfile.ParsePath(path); {
+		case !ok:
+		case key.Stage == "":
+			now.Watches[key.Pipeline], err = parseFile(tip, path, unchanged, old.Watches[key.Pipeline])
+		default:
+			now.Stages[key], err = parseFile(tip, path, unchanged, old.Stages[key])
+		}
+		if err != nil {
+			return previous, err
+		}
+	}
+	if sameHeader && maps.Equal(now.Stages, old.Stages) && maps.Equal(now.Watches, old.Watches) {
+		now = old
+	}
+	return facts{cluster: now, files: tip.Files}, nil
+}
+
+func parseFile[T any](tip *objects.Tip, path string, unchanged bool, old *T) (*T, error) {
+	if unchanged {
+		return old, nil
+	}
+	value := new(T)
+	return value, statusfile.Unmarshal(path, tip.File(path), value)
+}
