@@ -1,0 +1,204 @@
+// Package sources finds the versions of images, charts and Git repositories,
+// fetches their content, and renders releases.
+package sources
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/templates"
+)
+
+// The limits that docs/sources.md states.
+const (
+	maxTags        = 50_000
+	maxNewestTags  = 250
+	maxAnswerBytes = 50 << 20
+	maxChartBytes  = 20 << 20
+)
+
+// Options configure a Finder. The zero value reads public sources.
+type Options struct {
+	// Keychain gives the credentials for registries. It is asked before every operation.
+	Keychain authn.Keychain
+	// Git gives the credentials for Git and classic Helm repositories. It is asked before every operation.
+	Git gitstate.CredentialFunc
+	// CacheDir holds the objects of Git sources. The default is a temporary folder.
+	CacheDir string
+	// AllowHTTP allows plain HTTP beyond loopback.
+	AllowHTTP bool
+	// CA holds PEM certificates that are trusted besides the system's.
+	CA []byte
+	// MaxAge is how long an answer, or a failure, is shared between pipelines.
+	MaxAge time.Duration
+	// Timeout limits one operation, such as listing all tags. The default is two minutes.
+	Timeout time.Duration
+	// RequestsPerSecond limits the requests to one registry or Helm repository host. The default is 25.
+	RequestsPerSecond float64
+}
+
+// Finder talks to sources. It is safe for concurrent use.
+type Finder struct {
+	options Options
+	stop    context.CancelFunc
+	network *network
+
+	// These answers change, so they last for MaxAge.
+	tagLists *cache[[]string]
+	digests  *cache[string]
+	gitTags  *cache[map[string]string]
+	indexes  *cache[fetched[chartIndex]]
+	archives *cache[fetched[string]]
+	// These are keyed by digest or by credentials, so they last until they are evicted.
+	times    *cache[time.Time]
+	contents *cache[templates.Content]
+	sessions *cache[*session]
+
+	mu     sync.Mutex
+	clones map[string]*gitstate.Source // nil once closed
+}
+
+// New returns a Finder. It makes no request.
+func New(options Options) *Finder {
+	options.Timeout = cmp.Or(options.Timeout, 2*time.Minute)
+	options.RequestsPerSecond = cmp.Or(options.RequestsPerSecond, 25)
+	if options.Keychain == nil {
+		options.Keychain = authn.NewMultiKeychain()
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	changing := policy{lifetime: ctx, timeout: options.Timeout, maxAge: options.MaxAge}
+	fixed := policy{lifetime: ctx, timeout: options.Timeout, immutable: true}
+	return &Finder{
+		options:  options,
+		stop:     stop,
+		network:  newNetwork(options),
+		tagLists: newCache(changing, 1_000_000, func(tags []string) int { return len(tags) }),
+		digests:  newCache[string](changing, 50_000, nil),
+		gitTags:  newCache(changing, 500_000, func(tags map[string]string) int { return len(tags) }),
+		indexes:  newCache(changing, 250_000, func(f fetched[chartIndex]) int { return f.value.versions() }),
+		archives: newCache[fetched[string]](changing, 10_000, nil),
+		times:    newCache[time.Time](fixed, 50_000, nil),
+		contents: newCache(fixed, 64<<20, contentBytes),
+		sessions: newCache[*session](fixed, 10_000, nil),
+		clones:   map[string]*gitstate.Source{},
+	}
+}
+
+// Close ends all requests and removes temporary files.
+func (f *Finder) Close() {
+	f.stop()
+	f.network.close()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, clone := range f.clones {
+		_ = clone.Close()
+	}
+	f.clones = nil
+}
+
+// repository is what all kinds of source have in common.
+type repository interface {
+	// tags lists every tag, or fails.
+	tags(ctx context.Context) ([]string, error)
+	// digest gives errNotFound for a tag that does not exist.
+	digest(ctx context.Context, tag string) (string, error)
+	// created gives the zero time if the version does not say.
+	created(ctx context.Context, tag, digest string) (time.Time, error)
+	content(ctx context.Context, artifact spec.Artifact) (templates.Content, error)
+}
+
+func (f *Finder) open(source spec.Source) (repository, error) {
+	switch {
+	case source.Git != "":
+		return f.openGit(source)
+	case source.Image != "":
+		return f.openRegistry(source.Image)
+	case isOCIChart(source):
+		return f.openRegistry(strings.TrimPrefix(source.Chart, "oci://"))
+	}
+	return f.openHelm(source.Chart)
+}
+
+func isOCIChart(source spec.Source) bool { return strings.HasPrefix(source.Chart, "oci://") }
+
+// registryTag spells a chart's version as Helm does in a registry, where tags cannot have a plus.
+func registryTag(version string) string { return strings.ReplaceAll(version, "+", "_") }
+
+// Resolve pins one tag of a source, whatever its selector says. For a Git
+// source that follows a branch, it also takes another branch or a full commit hash.
+func (f *Finder) Resolve(ctx context.Context, source spec.Source, tag string) (spec.Artifact, error) {
+	if isOCIChart(source) {
+		tag = registryTag(tag)
+	}
+	repo, err := f.open(source)
+	if err != nil {
+		return spec.Artifact{}, failure(source, "reading", err)
+	}
+	digest, err := repo.digest(ctx, tag)
+	if err != nil {
+		return spec.Artifact{}, failure(source, fmt.Sprintf("resolving %q in", tag), err)
+	}
+	if source.Branch != "" && tag == digest {
+		tag = source.Branch
+	}
+	return spec.Artifact{Repository: source.Repository(), Tag: tag, Digest: digest}, nil
+}
+
+// Fetch gives the chart or the Git files that have the artifact's digest.
+// The result is shared, and must not be changed.
+func (f *Finder) Fetch(ctx context.Context, source spec.Source, artifact spec.Artifact) (templates.Content, error) {
+	key := fmt.Sprintf("%q %q %q", source.Repository(), artifact.Digest, source.Paths)
+	content, err := f.contents.get(ctx, key, func(ctx context.Context) (templates.Content, error) {
+		if source.Image != "" {
+			return templates.Content{}, errors.New("an image has no files to render")
+		}
+		repo, err := f.open(source)
+		if err != nil {
+			return templates.Content{}, err
+		}
+		return repo.content(ctx, artifact)
+	})
+	if err != nil {
+		return templates.Content{}, failure(source, fmt.Sprintf("fetching %q from", artifact.Tag), err)
+	}
+	return content, nil
+}
+
+// Log lists the commits of a Git source after from and up to to that touch
+// its paths, newest first. Other sources have none.
+func (f *Finder) Log(ctx context.Context, source spec.Source, from, to spec.Artifact, limit int) ([]gitstate.Commit, error) {
+	if source.Git == "" || from.Digest == to.Digest {
+		return nil, nil
+	}
+	if from.Repository != "" && from.Repository != source.Git {
+		from = spec.Artifact{}
+	}
+	ctx, cancel := context.WithTimeout(ctx, f.options.Timeout)
+	defer cancel()
+	repo, err := f.openGit(source)
+	if err != nil {
+		return nil, failure(source, "reading", err)
+	}
+	commits, err := repo.clone.Log(ctx, from.Digest, to.Digest, source.Paths, limit)
+	if err != nil {
+		return nil, failure(source, "listing the commits of", err)
+	}
+	return commits, nil
+}
+
+func contentBytes(content templates.Content) int {
+	size := len(content.Chart)
+	for path, data := range content.Files {
+		size += len(path) + len(data)
+	}
+	return size
+}

@@ -1,0 +1,267 @@
+package sources
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"go.yaml.in/yaml/v3"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/templates"
+)
+
+var errTooLarge = plainf("it is larger than the limit of %d MiB", maxChartBytes>>20)
+
+// helmRepository is one chart in a classic Helm repository.
+type helmRepository struct {
+	finder *Finder
+	index  *url.URL
+	chart  string
+}
+
+func (f *Finder) openHelm(address string) (helmRepository, error) {
+	parsed, err := url.Parse(strings.TrimRight(address, "/"))
+	if err != nil || parsed.Host == "" || parsed.Path == "" || parsed.Scheme != "https" && parsed.Scheme != "http" {
+		return helmRepository{}, plainError("a chart is oci://HOST/PATH/NAME or https://HOST/PATH/NAME")
+	}
+	return helmRepository{finder: f, index: parsed.ResolveReference(&url.URL{Path: "index.yaml"}), chart: path.Base(parsed.Path)}, nil
+}
+
+// chartIndex holds the entries of index.yaml by chart and version.
+type chartIndex map[string]map[string]chartEntry
+
+type chartEntry struct {
+	Version string
+	Digest  string
+	Created string
+	URLs    []string
+	Removed bool
+}
+
+func (i chartIndex) versions() (count int) {
+	for _, versions := range i {
+		count += len(versions)
+	}
+	return count
+}
+
+func parseIndex(data []byte) (chartIndex, error) {
+	var file struct{ Entries map[string][]chartEntry }
+	unmarshal := yaml.Unmarshal
+	if bytes.HasPrefix(data, []byte("{")) && json.Valid(data) {
+		unmarshal = json.Unmarshal
+	}
+	if unmarshal(data, &file) != nil || file.Entries == nil {
+		return nil, plainError("index.yaml is not the index of a Helm repository; the address must be the repository's, followed by /NAME")
+	}
+	index := chartIndex{}
+	for chart, entries := range file.Entries {
+		index[chart] = map[string]chartEntry{}
+		// Of two entries for one version, the first counts, as in Helm.
+		for _, entry := range slices.Backward(entries) {
+			if !entry.Removed && len(entry.URLs) > 0 && tagPattern.MatchString(registryTag(entry.Version)) {
+				index[chart][entry.Version] = entry
+			}
+		}
+	}
+	return index, nil
+}
+
+func (r helmRepository) entries(ctx context.Context) (map[string]chartEntry, error) {
+	index, err := revalidate(ctx, r, r.finder.indexes, r.index, parseIndex)
+	if isNotFound(err) {
+		return nil, plainf("%s was not found; the address must be the repository's, followed by /NAME", r.index.Path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if index[r.chart] == nil {
+		return nil, plainf("the repository has no chart %q", r.chart)
+	}
+	return index[r.chart], nil
+}
+
+func (r helmRepository) entry(ctx context.Context, version string) (chartEntry, *url.URL, error) {
+	entries, err := r.entries(ctx)
+	if err != nil {
+		return chartEntry{}, nil, err
+	}
+	entry, ok := entries[version]
+	if !ok {
+		return chartEntry{}, nil, errNotFound
+	}
+	archive, err := r.index.Parse(entry.URLs[0])
+	if err != nil || archive.Scheme != "https" && archive.Scheme != "http" {
+		return chartEntry{}, nil, plainError("the index gives no HTTP URL for it; if it is in a registry, use its oci:// address")
+	}
+	return entry, archive, nil
+}
+
+func (r helmRepository) tags(ctx context.Context) ([]string, error) {
+	entries, err := r.entries(ctx)
+	return slices.Sorted(maps.Keys(entries)), err
+}
+
+func (r helmRepository) digest(ctx context.Context, version string) (string, error) {
+	entry, archive, err := r.entry(ctx, version)
+	if err != nil {
+		return "", err
+	}
+	if hash, err := v1.NewHash("sha256:" + strings.TrimPrefix(strings.ToLower(entry.Digest), "sha256:")); err == nil {
+		return hash.String(), nil
+	}
+	return revalidate(ctx, r, r.finder.archives, archive, func(data []byte) (string, error) {
+		if len(data) > maxChartBytes {
+			return "", errTooLarge
+		}
+		// A login page in its place would otherwise be a new release at every poll.
+		if !bytes.HasPrefix(data, []byte("\x1f\x8b")) {
+			return "", plainError("its URL does not give a chart archive")
+		}
+		return digestOf(data), nil
+	})
+}
+
+func (r helmRepository) created(ctx context.Context, version, _ string) (time.Time, error) {
+	entries, err := r.entries(ctx)
+	at, _ := time.Parse(time.RFC3339, entries[version].Created) // an unreadable time is no time
+	return at, err
+}
+
+func (r helmRepository) content(ctx context.Context, artifact spec.Artifact) (templates.Content, error) {
+	_, address, err := r.entry(ctx, artifact.Tag)
+	if err != nil {
+		return templates.Content{}, err
+	}
+	response, err := r.get(ctx, address, http.Header{})
+	if err != nil {
+		return templates.Content{}, err
+	}
+	defer response.Body.Close()
+	archive, err := readArchive(response.Body)
+	if err != nil {
+		return templates.Content{}, err
+	}
+	if digestOf(archive) != artifact.Digest {
+		return templates.Content{}, plainf("the archive does not have the digest %s; the version was overwritten, or the index is wrong", artifact.Digest)
+	}
+	return templates.Content{Chart: archive}, nil
+}
+
+// fetched is what was read from a file, with the means to ask whether it has changed.
+type fetched[T any] struct {
+	value                  T
+	etag, modified, digest string
+}
+
+// revalidate reads a file by a conditional request, and parses it only if it has changed.
+func revalidate[T any](ctx context.Context, r helmRepository, known *cache[fetched[T]], address *url.URL, parse func([]byte) (T, error)) (T, error) {
+	key := address.String()
+	result, err := known.get(ctx, key, func(ctx context.Context) (fetched[T], error) {
+		last := known.last(key).value
+		header := http.Header{}
+		if last.etag != "" {
+			header.Set("If-None-Match", last.etag)
+		} else if last.modified != "" {
+			header.Set("If-Modified-Since", last.modified)
+		}
+		response, err := r.get(ctx, address, header)
+		if err != nil {
+			return last, err
+		}
+		defer response.Body.Close()
+		if response.StatusCode == http.StatusNotModified {
+			return last, nil
+		}
+		data, err := io.ReadAll(response.Body)
+		if err != nil {
+			return last, err
+		}
+		next := fetched[T]{value: last.value, etag: response.Header.Get("ETag"), digest: digestOf(data)}
+		// Last-Modified has whole seconds, so it would hide a second change within the same one.
+		if modified := response.Header.Get("Last-Modified"); modified != response.Header.Get("Date") {
+			next.modified = modified
+		}
+		if next.digest != last.digest {
+			if next.value, err = parse(data); err != nil {
+				return last, err
+			}
+		}
+		return next, nil
+	})
+	if err != nil {
+		var none T
+		return none, err
+	}
+	return result.value, nil
+}
+
+// get chooses credentials for each request anew, redirects included, and has none for other hosts.
+func (r helmRepository) get(ctx context.Context, address *url.URL, header http.Header) (*http.Response, error) {
+	authenticated := roundTripFunc(func(request *http.Request) (*http.Response, error) {
+		var credentials gitstate.Credentials
+		if target, home := locate(request.URL), locate(r.index); r.finder.options.Git != nil && target.scheme == home.scheme && target.host == home.host {
+			var err error
+			bare := url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: request.URL.Path}
+			if credentials, err = r.finder.options.Git(ctx, bare.String()); err != nil {
+				return nil, plainf("finding credentials: %s", explain(err))
+			}
+		}
+		route, err := r.finder.network.route(request.URL.Host, credentials.CA)
+		if err != nil {
+			return nil, err
+		}
+		if credentials.Password != "" {
+			request = request.Clone(ctx)
+			request.SetBasicAuth(credentials.Username, credentials.Password)
+		}
+		return route.RoundTrip(request)
+	})
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	accepted := []int{http.StatusOK}
+	if len(header) > 0 {
+		accepted = append(accepted, http.StatusNotModified)
+	}
+	request.Header = header
+	request.Header.Set("User-Agent", "sluice")
+	if address != r.index {
+		// Some servers label a .tgz as gzip-encoded, and net/http would unpack it.
+		request.Header.Set("Accept-Encoding", "identity")
+	}
+	response, err := (&http.Client{Transport: authenticated}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if err := transport.CheckError(response, accepted...); err != nil {
+		response.Body.Close()
+		return nil, err
+	}
+	return response, nil
+}
+
+func readArchive(reader io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(reader, maxChartBytes+1))
+	if len(data) > maxChartBytes {
+		return nil, errTooLarge
+	}
+	return data, err
+}
+
+func digestOf(data []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(data)) }

@@ -1,0 +1,178 @@
+package sources
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"sync"
+	"time"
+)
+
+// network is the way out for every request to a registry or a Helm repository.
+type network struct {
+	options Options
+
+	mu         sync.Mutex
+	transports map[string]*http.Transport // by additional CA
+	throttles  map[string]*throttle       // by host
+}
+
+func newNetwork(options Options) *network {
+	return &network{options: options, transports: map[string]*http.Transport{}, throttles: map[string]*throttle{}}
+}
+
+func (n *network) close() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, transport := range n.transports {
+		transport.CloseIdleConnections()
+	}
+}
+
+// route gives the transport for a source on a host, trusting ca too. Requests to
+// the source's token service and storage count against the same host.
+func (n *network) route(host string, ca []byte) (http.RoundTripper, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.transports[string(ca)] == nil {
+		transport, err := newTransport(n.options.CA, ca)
+		if err != nil {
+			return nil, err
+		}
+		n.transports[string(ca)] = transport
+	}
+	if n.throttles[host] == nil {
+		n.throttles[host] = newThrottle(host, n.options.RequestsPerSecond)
+	}
+	return &route{network: n, transport: n.transports[string(ca)], throttle: n.throttles[host]}, nil
+}
+
+func (n *network) allowsHTTP(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	ip, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return n.options.AllowHTTP || strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func newTransport(authorities ...[]byte) (*http.Transport, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	for _, pem := range authorities {
+		if len(pem) == 0 {
+			continue
+		}
+		if config.RootCAs == nil {
+			var err error
+			if config.RootCAs, err = x509.SystemCertPool(); err != nil {
+				config.RootCAs = x509.NewCertPool()
+			}
+		}
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, plainError("the configured CA holds no PEM certificate")
+		}
+	}
+	return &http.Transport{
+		Proxy:                 http.ProxyFromEnvironment,
+		DialContext:           (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+		TLSClientConfig:       config,
+		TLSHandshakeTimeout:   15 * time.Second,
+		ResponseHeaderTimeout: 30 * time.Second,
+		ForceAttemptHTTP2:     true,
+		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost:   16,
+		IdleConnTimeout:       5 * time.Minute,
+	}, nil
+}
+
+// route refuses plain HTTP, paces requests, retries brief faults and bounds answers.
+type route struct {
+	network   *network
+	transport http.RoundTripper
+	throttle  *throttle
+}
+
+const (
+	maxAttempts  = 3
+	maxRedirects = 10
+	retryDelay   = 200 * time.Millisecond
+)
+
+func (r *route) RoundTrip(request *http.Request) (*http.Response, error) {
+	if err := r.check(request); err != nil {
+		return nil, err
+	}
+	ctx := request.Context()
+	for attempt := 1; ; attempt++ {
+		if err := r.throttle.wait(ctx); err != nil {
+			return nil, err
+		}
+		response, err := r.transport.RoundTrip(request)
+		if err != nil {
+			return nil, err
+		}
+		last := attempt == maxAttempts || request.Body != nil
+		if err := r.throttle.observe(response); err != nil {
+			response.Body.Close()
+			if last {
+				return nil, err
+			}
+			continue
+		}
+		if last || response.StatusCode < http.StatusInternalServerError {
+			response.Body = &boundedBody{ReadCloser: response.Body, left: maxAnswerBytes}
+			return response, nil
+		}
+		response.Body.Close()
+		if err := sleep(ctx, time.Duration(attempt)*retryDelay); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (r *route) check(request *http.Request) error {
+	if request.URL.Scheme != "https" && !r.network.allowsHTTP(request.URL.Host) {
+		return plainf("refusing plain HTTP to %s; use HTTPS, or --allow-http", request.URL.Host)
+	}
+	redirects := 0
+	for before := request; before.Response != nil; before = before.Response.Request {
+		if redirects++; redirects > maxRedirects {
+			return plainError("too many redirects")
+		}
+		// Only a token request has a body, and a redirect would send it again.
+		if before.Response.Request.URL.Host != request.URL.Host && request.Body != nil {
+			return plainError("refusing to follow a redirect that would take credentials to another host")
+		}
+	}
+	return nil
+}
+
+type boundedBody struct {
+	io.ReadCloser
+	left int
+}
+
+func (b *boundedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if b.left -= n; b.left < 0 {
+		return 0, plainf("the answer is larger than the limit of %d MiB", maxAnswerBytes>>20)
+	}
+	return n, err
+}
+
+func sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(duration):
+		return nil
+	}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }

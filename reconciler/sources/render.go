@@ -1,0 +1,120 @@
+package sources
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/templates"
+)
+
+// Renderer is the one place that renders a release, so that the controller, the CLI and
+// pull requests agree. An error is (errors.As) a spec.Problem if trying again cannot help.
+type Renderer struct {
+	Templates *templates.Renderer
+	Sources   *Finder
+}
+
+// Render renders a stage for a cluster as the release's own commit defines it (rule 1).
+func (r Renderer) Render(ctx context.Context, s *gitstate.Snapshot, key status.StageKey, cluster *spec.Cluster, caps status.Capabilities, rel spec.Release) (*templates.Rendered, error) {
+	commit := rel.Manifests.Commit
+	p, err := releasedPipeline(s, key.Pipeline, rel)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkRelease(p, key.Stage, rel); err != nil {
+		return nil, err
+	}
+	var files spec.Files
+	if p.Stage(key.Stage).Render != nil && len(p.Manifests) > 0 {
+		// The stages and clusters of one release tend to be rendered together.
+		id := fmt.Sprintf("manifests %q %q %q", commit, s.Definitions.Path, p.Manifests)
+		content, err := r.Sources.contents.get(ctx, id, func(context.Context) (templates.Content, error) {
+			files, err := s.Files(commit, p.Manifests)
+			return templates.Content{Files: files}, err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("reading the manifests of %s: %w", rel.Name, err)
+		}
+		files = content.Files
+	}
+	return r.RenderFiles(ctx, p, files, key.Stage, cluster, caps, rel)
+}
+
+// RenderFiles renders a stage from a pipeline and manifests that need not be committed, such as a
+// working tree's. The release needs an artifact for every source; its commit is not looked up.
+func (r Renderer) RenderFiles(ctx context.Context, p *spec.Pipeline, files spec.Files, stage string, cluster *spec.Cluster, caps status.Capabilities, rel spec.Release) (*templates.Rendered, error) {
+	if len(p.Errors) > 0 {
+		return nil, p.Errors[0]
+	}
+	if err := checkRelease(p, stage, rel); err != nil {
+		return nil, err
+	}
+	request := templates.Request{
+		Pipeline: p, Stage: stage, Cluster: cluster, Release: rel, Capabilities: caps,
+		Files: files, Sources: map[string]templates.Content{},
+	}
+	for _, name := range request.Needs() {
+		content, err := r.Sources.Fetch(ctx, *p.Source(name), rel.Artifacts[name])
+		if err != nil {
+			return nil, fmt.Errorf("source %s: %w", name, err)
+		}
+		request.Sources[name] = content
+	}
+	return r.Templates.Render(ctx, request)
+}
+
+func releasedPipeline(s *gitstate.Snapshot, name string, rel spec.Release) (*spec.Pipeline, error) {
+	commit := rel.Manifests.Commit
+	var head spec.Position
+	if p := s.Definitions.Pipelines[name]; p != nil {
+		head.File = p.Position.File
+	}
+	origin := s.Origin(name, commit)
+	switch {
+	case origin.Err != nil:
+		return nil, fmt.Errorf("reading commit %.12s of %s: %w", commit, rel.Name, origin.Err)
+	case !origin.InHistory:
+		return nil, problem(head, "commit %.12s of %s is not in the history of %s; promote a newer release", commit, rel.Name, s.Branch)
+	case origin.Pipeline == nil:
+		return nil, problem(head, "commit %.12s of %s has no pipeline %s; promote a newer release", commit, rel.Name, name)
+	case len(origin.Pipeline.Errors) > 0:
+		first := origin.Pipeline.Errors[0]
+		return nil, problem(first.Position, "at commit %.12s of %s: %s", commit, rel.Name, first.Message)
+	}
+	return origin.Pipeline, nil
+}
+
+// checkRelease keeps a release from bringing in content that its pipeline does not name.
+func checkRelease(p *spec.Pipeline, stage string, rel spec.Release) error {
+	subject := "the release"
+	if !rel.Name.IsZero() {
+		subject = rel.Name.String()
+	}
+	if p.Stage(stage) == nil {
+		return problem(p.Position, "pipeline %s, as of %s, has no stage %q", p.Name, subject, stage)
+	}
+	for _, source := range p.Sources {
+		artifact, ok := rel.Artifacts[source.Name]
+		switch {
+		case !ok:
+			return problem(source.Position, "%s has no version of source %s", subject, source.Name)
+		case artifact.Repository != "" && artifact.Repository != source.Repository():
+			return problem(source.Position, "%s takes source %s from %q, but the pipeline names %s", subject, source.Name, gitstate.Redact(artifact.Repository), address(source))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(rel.Artifacts)) {
+		if p.Source(name) == nil {
+			return problem(p.Position, "%s has a version of %q, which is not a source of the pipeline", subject, name)
+		}
+	}
+	return nil
+}
+
+func problem(at spec.Position, format string, args ...any) error {
+	return spec.Problem{Position: at, Message: fmt.Sprintf(format, args...)}
+}

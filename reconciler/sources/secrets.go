@@ -1,0 +1,127 @@
+package sources
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	corev1 "k8s.io/api/core/v1"
+
+	"sluice.dev/sluice/gitstate"
+)
+
+// FromSecrets reads Docker config Secrets, and Git and Helm Secrets that have a url key.
+// An address gets the credentials with its scheme, its host and the longest prefix of
+// its path, or none. Each faulty Secret gives an error and leaves the others usable.
+func FromSecrets(secrets []corev1.Secret) (authn.Keychain, gitstate.CredentialFunc, []error) {
+	ring := keyring{registries: map[location]authn.AuthConfig{}, repositories: map[location]gitstate.Credentials{}}
+	var faults []error
+	byName := func(a, b corev1.Secret) int { return cmp.Compare(a.Name, b.Name) }
+	for _, secret := range slices.SortedFunc(slices.Values(secrets), byName) {
+		if err := ring.add(secret.Data); err != nil {
+			faults = append(faults, fmt.Errorf("reading credentials in Secret %s: %w", secret.Name, err))
+		}
+	}
+	return ring, ring.forRepository, faults
+}
+
+type keyring struct {
+	registries   map[location]authn.AuthConfig
+	repositories map[location]gitstate.Credentials
+}
+
+// Resolve implements authn.Keychain.
+func (k keyring) Resolve(resource authn.Resource) (authn.Authenticator, error) {
+	if l, ok := locateRegistry(resource.String()); ok {
+		if config, ok := longestMatch(k.registries, l); ok {
+			return authn.FromConfig(config), nil
+		}
+	}
+	return authn.Anonymous, nil
+}
+
+func (k keyring) forRepository(_ context.Context, url string) (credentials gitstate.Credentials, _ error) {
+	if l, ok := locateURL(url); ok {
+		credentials, _ = longestMatch(k.repositories, l)
+	}
+	return credentials, nil
+}
+
+// add quotes nothing of a Secret in its errors but a host.
+func (k keyring) add(data map[string][]byte) error {
+	switch {
+	case data[corev1.DockerConfigJsonKey] != nil:
+		var config struct{ Auths map[string]json.RawMessage }
+		if unmarshalSecret(data[corev1.DockerConfigJsonKey], &config) != nil || len(config.Auths) == 0 {
+			return fmt.Errorf(`%s is not JSON with entries under "auths"`, corev1.DockerConfigJsonKey)
+		}
+		return k.addRegistries(config.Auths)
+	case data[corev1.DockerConfigKey] != nil:
+		var auths map[string]json.RawMessage
+		if unmarshalSecret(data[corev1.DockerConfigKey], &auths) != nil {
+			return fmt.Errorf("%s is not a JSON object", corev1.DockerConfigKey)
+		}
+		return k.addRegistries(auths)
+	case data["url"] != nil:
+		return k.addRepository(data)
+	}
+	return fmt.Errorf("it has neither the key url nor %s, so it applies to nothing", corev1.DockerConfigJsonKey)
+}
+
+func unmarshalSecret(data []byte, into any) error {
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
+}
+
+func (k keyring) addRegistries(auths map[string]json.RawMessage) error {
+	var faults []error
+	for _, address := range slices.Sorted(maps.Keys(auths)) {
+		l, ok := locateRegistry(address)
+		var config authn.AuthConfig
+		switch {
+		case !ok:
+			faults = append(faults, errors.New("an entry is not named HOST or HOST/PATH; wildcards are not supported"))
+		case json.Unmarshal(auths[address], &config) != nil:
+			faults = append(faults, fmt.Errorf("the entry for %s is malformed; auth is USER:PASSWORD in base64", l.host))
+		case config == authn.AuthConfig{}:
+			faults = append(faults, fmt.Errorf("the entry for %s is empty; credential helpers are not run", l.host))
+		default:
+			// "echo USER:PASSWORD | base64" leaves a newline.
+			config.Password, config.Auth = strings.TrimRight(config.Password, "\r\n"), ""
+			faults = append(faults, claim(k.registries, l, config))
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (k keyring) addRepository(data map[string][]byte) error {
+	credentials, err := gitstate.CredentialsFromSecret(data)
+	if err != nil {
+		return err
+	}
+	address := strings.TrimSpace(strings.TrimPrefix(string(data["url"]), "\ufeff"))
+	// enableOCI is how Argo CD marks a registry.
+	if strings.HasPrefix(address, "oci://") || strings.TrimSpace(string(data["enableOCI"])) == "true" {
+		if l, ok := locateRegistry(address); ok {
+			return claim(k.registries, l, authn.AuthConfig{Username: credentials.Username, Password: credentials.Password})
+		}
+	} else if l, ok := locateURL(address); ok {
+		return claim(k.repositories, l, credentials)
+	}
+	return errors.New("url must be https://HOST/PATH, ssh://HOST/PATH, git@HOST:PATH or oci://HOST/PATH")
+}
+
+func claim[T any](entries map[location]T, l location, credentials T) error {
+	if first, taken := entries[l]; taken && !reflect.DeepEqual(first, credentials) {
+		return fmt.Errorf("%s%s already has other credentials, which are used instead", l.host, strings.TrimSuffix(l.path, "/"))
+	}
+	entries[l] = credentials
+	return nil
+}
