@@ -1,0 +1,198 @@
+package verify
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	mask = "*****"
+	// piece is the length from which any part of a value is recognised, however it was cut or wrapped.
+	piece = 16
+	// margin is how much text beyond a cut redaction needs in order to see what the cut runs through.
+	margin = 4 * piece
+	// A value shorter than minValue is redacted only as a word of its own: "1" is in too much text.
+	minValue = 4
+)
+
+// redactor takes the values of Secrets out of text. It is never changed once built.
+type redactor struct {
+	pieces map[string]bool
+	short  map[string]bool
+}
+
+func newRedactor(values []string) *redactor {
+	r := &redactor{pieces: map[string]bool{}, short: map[string]bool{}}
+	for _, value := range values {
+		for _, part := range parts(value) {
+			r.add(part)
+			if len(part) >= minValue {
+				for _, spelling := range spellings(part) {
+					r.add(spelling)
+				}
+			}
+		}
+		if strings.Contains(value, "\n") {
+			for line := range strings.Lines(value) {
+				if line = strings.TrimSpace(line); len(line) >= minValue {
+					r.add(line)
+				}
+			}
+		}
+	}
+	return r
+}
+
+// parts gives a value, and what in it a program would take out and print alone.
+func parts(value string) []string {
+	found := []string{value, strings.TrimSpace(value)}
+	if u, err := url.Parse(found[1]); err == nil {
+		if password, ok := u.User.Password(); ok {
+			found = append(found, password)
+		}
+	}
+	var walk func(node any)
+	walk = func(node any) {
+		switch node := node.(type) {
+		case string:
+			if len(node) >= 2*minValue {
+				found = append(found, node)
+			}
+		case []any:
+			for _, item := range node {
+				walk(item)
+			}
+		case map[string]any:
+			for _, item := range node {
+				walk(item)
+			}
+		}
+	}
+	var document any
+	if json.Unmarshal([]byte(value), &document) == nil {
+		walk(document)
+	}
+	return slices.Compact(found)
+}
+
+// spellings gives the ways in which URLs, JSON, Go's errors and base64 write a value.
+func spellings(value string) []string {
+	inner := func(quoted string) string { return quoted[1 : len(quoted)-1] }
+	inJSON := func(text string) string {
+		data, _ := json.Marshal(text) // A string always marshals.
+		return inner(string(data))
+	}
+	plainJSON := strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(inJSON(value))
+	query := url.QueryEscape(value)
+	all := []string{
+		inJSON(value), inJSON(inJSON(value)), plainJSON, inJSON(plainJSON), strings.ReplaceAll(plainJSON, "/", `\/`),
+		inner(strconv.Quote(value)), inner(strconv.QuoteToASCII(value)),
+		query, strings.ReplaceAll(query, "+", "%20"), url.PathEscape(value), (&url.URL{Path: value}).EscapedPath(), url.User(value).String(),
+		hex.EncodeToString([]byte(value)), strings.ToLower(value),
+	}
+	for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+		all = append(all, encoding.EncodeToString([]byte(value)), encoding.EncodeToString([]byte(value+"\n")))
+		// Inside longer text, as in user:password, it has one of three alignments, and neighbours change its ends.
+		for shift := range 3 {
+			encoded := encoding.EncodeToString(append(make([]byte, shift), value...))
+			all = append(all, encoded[(shift*8+5)/6:(shift+len(value))*8/6])
+		}
+	}
+	// The base64 command wraps its lines, and the last may be shorter than a piece.
+	for _, text := range []string{value, value + "\n"} {
+		encoded := base64.StdEncoding.EncodeToString([]byte(text))
+		for _, width := range []int{64, 76} {
+			if cut := len(encoded) - len(encoded)%width; cut >= width {
+				all = append(all, encoded[cut-piece:cut]+"\n"+encoded[cut:])
+			}
+		}
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+func (r *redactor) add(text string) {
+	if len(text) < piece {
+		if strings.TrimSpace(text) != "" {
+			r.short[text] = true
+		}
+		return
+	}
+	// A very long value has a piece only every few bytes, which still cover all of it.
+	for i, step := 0, min(1+len(text)/8192, piece); i+piece < len(text); i += step {
+		r.pieces[text[i:i+piece]] = true
+	}
+	r.pieces[text[len(text)-piece:]] = true
+}
+
+// covered marks the bytes of text that belong to a value.
+func (r *redactor) covered(text string) []bool {
+	marks := make([]bool, len(text))
+	if len(r.pieces)+len(r.short) == 0 {
+		return marks
+	}
+	for i := range len(text) {
+		for end := min(i+piece, len(text)); end > i; end-- {
+			n := end - i
+			if n == piece && r.pieces[text[i:end]] || r.short[text[i:end]] && (n >= minValue || !inWord(text, i-1) && !inWord(text, end)) {
+				for j := i; j < end; j++ {
+					marks[j] = true
+				}
+				break
+			}
+		}
+	}
+	return marks
+}
+
+func inWord(text string, i int) bool {
+	if i < 0 || i >= len(text) {
+		return false
+	}
+	c := text[i]
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}
+
+// excerpt redacts text[from:to], seeing all of text. Cutting first could leave half a value.
+func (r *redactor) excerpt(text string, from, to int) string {
+	marks := r.covered(text)
+	var out strings.Builder
+	for i := from; i < to; i++ {
+		if !marks[i] {
+			out.WriteByte(text[i])
+		} else if i == from || !marks[i-1] {
+			out.WriteString(mask)
+		}
+	}
+	return strings.ToValidUTF8(out.String(), "?")
+}
+
+// head gives the start of text, redacted.
+func (r *redactor) head(text string, limit int) string {
+	if len(text) <= limit {
+		return r.excerpt(text, 0, len(text))
+	}
+	return r.excerpt(keepHead(text, limit), 0, limit) + "..."
+}
+
+// tail gives the end of text, redacted.
+func (r *redactor) tail(text string, limit int) string {
+	if len(text) <= limit {
+		return r.excerpt(text, 0, len(text))
+	}
+	text = text[max(0, len(text)-limit-margin):]
+	return "..." + r.excerpt(text, len(text)-limit, len(text))
+}
+
+// keepHead cuts text to as much as head needs for that limit.
+func keepHead(text string, limit int) string {
+	if len(text) <= limit+margin {
+		return text
+	}
+	return strings.Clone(text[:limit+margin])
+}
