@@ -1,0 +1,251 @@
+package propose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+	"sluice.dev/sluice/templates/diff"
+)
+
+const (
+	// maxCommits is how many commits a review lists for the manifests, and for each Git source.
+	maxCommits = 20
+	// maxRendered is how many clusters a review renders for.
+	maxRendered = 100
+)
+
+// Review is what a person needs in order to judge a promotion.
+type Review struct {
+	Key       status.StageKey `json:"stage"`
+	Promotion spec.Promotion  `json:"-"`
+	// From is the release that the stage is promoted to or runs, and nil before its first.
+	From     *spec.Release `json:"from,omitempty"`
+	To       spec.Release  `json:"to"`
+	Versions []Version     `json:"versions"`
+	Logs     []Log         `json:"logs,omitempty"`
+	Evidence []Evidence    `json:"evidence,omitempty"`
+	Gates    Gates         `json:"gates"`
+	Diffs    []Diff        `json:"diffs,omitempty"`
+	// Unrendered lists the clusters beyond the first 100, which have no Diff.
+	Unrendered []string `json:"unrendered,omitempty"`
+
+	// incomplete says that a part is missing for a reason that may pass.
+	incomplete bool
+}
+
+// Version is one source before and after. A side on which it is absent is zero.
+type Version struct {
+	Source string        `json:"source"`
+	From   spec.Artifact `json:"from,omitzero"`
+	To     spec.Artifact `json:"to,omitzero"`
+}
+
+// Log is the commits between two releases, newest first.
+type Log struct {
+	// Source is a Git source, or "" for the pipeline's manifests.
+	Source  string   `json:"source,omitempty"`
+	Commits []Commit `json:"commits,omitempty"`
+	// Undone says that the promotion goes back, and so takes these commits away.
+	Undone bool `json:"undone,omitempty"`
+	// More says that there are older ones.
+	More    bool   `json:"more,omitempty"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Commit is one line of a Log.
+type Commit struct {
+	Hash    string `json:"hash"`
+	Author  string `json:"author"`
+	Subject string `json:"subject"`
+}
+
+// Evidence is what one cluster of an upstream stage says of the release.
+type Evidence struct {
+	Stage   string `json:"stage"`
+	Cluster string `json:"cluster"`
+	// Deployment is the cluster's latest of the release, or nil.
+	Deployment *status.Deployment `json:"deployment,omitempty"`
+}
+
+// Diff is what would change on each of some clusters. Secret values are masked.
+type Diff struct {
+	Clusters []string `json:"clusters"`
+	Added    int      `json:"added"`
+	Changed  int      `json:"changed"`
+	Removed  int      `json:"removed"`
+	Text     string   `json:"text,omitempty"`
+	// Problem says why the release does not render. There is no Text then.
+	Problem string `json:"problem,omitempty"`
+	// Warning says why what runs now does not render, so that every object counts as added.
+	Warning string `json:"warning,omitempty"`
+}
+
+// Describe reviews a Promotion as if it were merged into the input. Each cluster is compared with
+// what it reports that it runs. What cannot be read or rendered is said in the Review.
+func (p *Proposer) Describe(ctx context.Context, s *gitstate.Snapshot, in plan.Input, key status.StageKey, promotion spec.Promotion) (*Review, error) {
+	def := in.Definitions.Pipelines[key.Pipeline]
+	switch {
+	case def == nil:
+		return nil, fmt.Errorf("there is no pipeline %q", key.Pipeline)
+	case len(def.Errors) > 0:
+		return nil, def.Errors[0]
+	case def.Stage(key.Stage) == nil:
+		return nil, fmt.Errorf("pipeline %s has no stage %q", key.Pipeline, key.Stage)
+	}
+	decided := plan.Decide(in, key.Pipeline)
+	r := &Review{Key: key, Promotion: promotion, From: decided.Running(key.Stage), To: promotion.Release, Gates: judge(in, key, promotion)}
+	if old, pinned := def.Promotions[key.Stage]; pinned && !old.Release.Same(r.To) {
+		r.From = &old.Release
+	}
+	r.Versions = versions(r.From, r.To)
+	r.Evidence = evidence(decided, def, key.Stage, r.To)
+	p.addLogs(ctx, s, r)
+	p.addDiffs(ctx, s, in, decided.Stage(key.Stage).Clusters, r)
+	return r, ctx.Err()
+}
+
+func versions(from *spec.Release, to spec.Release) []Version {
+	var before map[string]spec.Artifact
+	if from != nil {
+		before = from.Artifacts
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(to.Artifacts))
+	slices.Sort(names)
+	list := []Version{}
+	for _, name := range slices.Compact(names) {
+		list = append(list, Version{Source: name, From: before[name], To: to.Artifacts[name]})
+	}
+	return list
+}
+
+// evidence looks through gate stages, which have no clusters of their own.
+func evidence(decided *plan.Pipeline, def *spec.Pipeline, stage string, r spec.Release) []Evidence {
+	var list []Evidence
+	names := slices.Clone(def.Stage(stage).Upstream())
+	for i := 0; i < len(names); i++ {
+		if slices.Index(names, names[i]) < i {
+			continue
+		}
+		if upstream := def.Stage(names[i]); upstream.Gate {
+			names = append(names, upstream.Upstream()...)
+		}
+		for _, d := range decided.Stage(names[i]).Clusters {
+			list = append(list, Evidence{Stage: names[i], Cluster: d.Cluster, Deployment: latest(d.Facts, r)})
+		}
+	}
+	return list
+}
+
+// latest passes over rollbacks, which are not verified.
+func latest(facts *status.Stage, r spec.Release) *status.Deployment {
+	if facts == nil {
+		return nil
+	}
+	for _, d := range facts.Deployments {
+		if d.Release.Same(r) && !d.Cause.IsRollback() {
+			return &d
+		}
+	}
+	return nil
+}
+
+func (p *Proposer) addLogs(ctx context.Context, s *gitstate.Snapshot, r *Review) {
+	if r.From == nil {
+		return
+	}
+	older, newer, undone := *r.From, r.To, r.To.Compare(*r.From) < 0
+	if undone {
+		older, newer = newer, older
+	}
+	def := s.Origin(r.Key.Pipeline, newer.Manifests.Commit).Pipeline
+	if def == nil {
+		return // The gates and the diff say so.
+	}
+	add := func(source string, commits []gitstate.Commit, err error) {
+		log := Log{Source: source, Undone: undone, More: len(commits) > maxCommits, Problem: r.problem(err)}
+		for _, c := range commits[:min(len(commits), maxCommits)] {
+			log.Commits = append(log.Commits, Commit{Hash: c.Hash, Author: c.Author, Subject: c.Subject})
+		}
+		if err != nil || len(commits) > 0 {
+			r.Logs = append(r.Logs, log)
+		}
+	}
+	if older.Manifests != newer.Manifests {
+		commits, err := s.Log(older.Manifests.Commit, newer.Manifests.Commit, append(slices.Clone(def.Manifests), def.Position.File), maxCommits+1)
+		add("", commits, err)
+	}
+	for _, source := range def.Sources {
+		if from, had := older.Artifacts[source.Name]; had && source.Git != "" {
+			commits, err := p.Renderer.Sources.Log(ctx, source, from, newer.Artifacts[source.Name], maxCommits+1)
+			add(source.Name, commits, err)
+		}
+	}
+}
+
+func (p *Proposer) addDiffs(ctx context.Context, s *gitstate.Snapshot, in plan.Input, clusters []plan.Decision, r *Review) {
+	// A registry that is down would otherwise cost its timeout once for each cluster.
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	for i, d := range clusters {
+		if i >= maxRendered {
+			r.Unrendered = append(r.Unrendered, d.Cluster)
+			continue
+		}
+		one := p.diff(ctx, s, in, d, r)
+		same := slices.IndexFunc(r.Diffs, func(other Diff) bool {
+			return other.Text == one.Text && other.Problem == one.Problem && other.Warning == one.Warning
+		})
+		if same < 0 {
+			same, r.Diffs = len(r.Diffs), append(r.Diffs, one)
+		}
+		r.Diffs[same].Clusters = append(r.Diffs[same].Clusters, d.Cluster)
+	}
+}
+
+func (p *Proposer) diff(ctx context.Context, s *gitstate.Snapshot, in plan.Input, d plan.Decision, r *Review) Diff {
+	var capabilities status.Capabilities
+	running := r.From // The best guess for a cluster that has not reported.
+	if report := in.Reports[d.Cluster].Cluster; report != nil {
+		capabilities, running = report.Capabilities, nil
+		if current := d.Facts.Current(); current != nil {
+			running = &current.Release
+		}
+	}
+	render := func(release *spec.Release) ([]*unstructured.Unstructured, error) {
+		if release == nil {
+			return nil, nil
+		}
+		rendered, err := p.Renderer.Render(ctx, s, r.Key, in.Definitions.Clusters[d.Cluster], capabilities, *release)
+		if err != nil {
+			return nil, err
+		}
+		return rendered.Objects, nil
+	}
+	after, err := render(&r.To)
+	if err != nil {
+		return Diff{Problem: r.problem(err)}
+	}
+	before, err := render(running)
+	result := diff.Objects(before, after)
+	return Diff{Added: result.Added, Changed: result.Changed, Removed: result.Removed, Text: result.Text, Warning: r.problem(err)}
+}
+
+// problem gives an error's text, and notes whether trying again may help.
+func (r *Review) problem(err error) string {
+	if err == nil {
+		return ""
+	}
+	var lasting spec.Problem
+	r.incomplete = r.incomplete || !errors.As(err, &lasting)
+	return err.Error()
+}

@@ -1,0 +1,202 @@
+package propose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// approvalAge is how long an approval is believed while its pull request shows no change.
+const approvalAge = 30 * time.Minute
+
+// want is a pull request that rule 14 calls for.
+type want struct {
+	subject
+	promotion spec.Promotion
+}
+
+func (t *turn) wanted() []want {
+	var wants []want
+	if r := t.decided.Revert(t.key.Stage); r != nil && t.record.Reverted != t.promoted() {
+		wants = append(wants, want{subject{t.key, r.Name, t.promoted()}, spec.Promotion{Release: *r}})
+	}
+	if r := t.decided.Proposal(t.key.Stage); r != nil && r.Name.Compare(t.record.Settled) > 0 {
+		wants = append(wants, want{subject{key: t.key, release: r.Name}, spec.Promotion{Release: *r}})
+	}
+	return wants
+}
+
+// propose opens a pull request, unless one that is open makes it needless or it has had its turn.
+func (t *turn) propose(ctx context.Context, w want) error {
+	for _, p := range t.proposals {
+		if stays, err := t.standsFor(ctx, p, w); err != nil || stays {
+			return err
+		}
+	}
+	if w.reverts.IsZero() {
+		if err := t.settleFromHistory(w.promotion.Release); err != nil || t.record.Settled.Compare(w.release) >= 0 {
+			return err
+		}
+	} else if judge(t.in, t.key, w.promotion).Verdict == forge.Failure {
+		return nil
+	}
+	// A name is never used twice, so the names in order tell all that became of this release.
+	for n := 1; n <= maxSuffix; n++ {
+		if done, err := t.proposeOn(ctx, suffixed(w.branch(), n), w); err != nil || done {
+			return err
+		}
+	}
+	return errNoName(w.branch())
+}
+
+// standsFor says whether an open proposal keeps another from being opened.
+func (t *turn) standsFor(ctx context.Context, p *proposal, w want) (bool, error) {
+	same := p.promotion != nil && p.promotion.Release.Same(w.promotion.Release)
+	switch {
+	case !p.open:
+		return false, nil
+	case !p.own:
+		if same && p.pr == nil && !w.reverts.IsZero() {
+			// The branch that once promoted the release may still be there.
+			merged, err := mergedBefore(t.s, p.files)
+			return !merged, err
+		}
+		p.adopted = p.adopted || same && p.subject == w.subject
+		return same, nil
+	case p.reverts != w.reverts || t.obsolete(p) != "":
+		return false, nil
+	case p.release.Compare(w.release) > 0 || !t.stale(p) && (p.release == w.release || !w.reverts.IsZero()):
+		return true, nil
+	}
+	return t.approved(ctx, p)
+}
+
+// approval is the last word that a pull request is approved and mergeable, and what that depended on.
+type approval struct {
+	updated, expires time.Time
+	onMain           string
+}
+
+// approved says whether a pull request is approved and still mergeable.
+func (t *turn) approved(ctx context.Context, p *proposal) (bool, error) {
+	if p.pr == nil {
+		return false, nil
+	}
+	if a := p.approval; a.onMain == t.onMain && a.updated.Equal(p.pr.Updated) && t.in.Now.Before(a.expires) {
+		return true, nil
+	}
+	review, err := t.Forge.Review(ctx, p.pr.Number)
+	if err != nil {
+		return false, err
+	}
+	// One file cannot conflict unless it has changed on the main branch. Gitea says
+	// "not mergeable" for a moment after every push there, and that must close nothing.
+	if !review.Approved() || !review.Mergeable && (t.stale(p) || !t.untouched(p)) {
+		return false, nil
+	}
+	p.approval = approval{updated: p.pr.Updated, expires: t.in.Now.Add(approvalAge), onMain: t.onMain}
+	if t.stale(p) { // The forge may not have seen the conflict yet.
+		p.approval.expires = t.in.Now.Add(time.Minute)
+	}
+	return true, nil
+}
+
+// settleFromHistory settles every release that the stage's Promotion has named since a release was cut.
+// It tells of a person who promoted and went back while no watcher was looking.
+func (t *turn) settleFromHistory(r spec.Release) error {
+	stem := strings.TrimSuffix(t.file, path.Ext(t.file))
+	files := []string{stem + ".yaml", stem + ".yml"}
+	commits, err := t.s.Log(r.Manifests.Commit, t.s.Head(), files, 1000)
+	if err != nil {
+		return err
+	}
+	for _, commit := range commits {
+		for _, file := range files {
+			content, err := t.s.ReadFile(commit.Hash, file)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			if promotion := promotionOf(content); promotion != nil {
+				t.record.Settled = later(t.record.Settled, promotion.Release.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// proposeOn tries one branch name, and says whether that settles the matter.
+func (t *turn) proposeOn(ctx context.Context, name string, w want) (done bool, err error) {
+	var pr *forge.PullRequest
+	if t.Forge != nil {
+		if pr, err = t.Forge.Find(ctx, t.s.Branch, name); err != nil {
+			return false, err
+		}
+	}
+	p := t.memory.branches[name]
+	switch {
+	case settles(pr):
+		t.settle(w.subject)
+		return true, nil
+	case pr != nil && pr.State == forge.StateOpen && (p == nil || !p.open):
+		t.listing.update(t.key.Pipeline, *pr) // Opened since the listing. The next turn looks at it.
+		t.remembered(name)
+		return true, nil
+	case pr != nil:
+		return false, nil
+	case p != nil:
+		// A crash, or a person, may have pushed the branch and opened nothing.
+		usable := t.Forge != nil && p.commit != "" && !t.stale(p) && len(p.files) == 1 && p.promotion != nil &&
+			p.promotion.Override == "" && p.promotion.Release.Same(w.promotion.Release)
+		if !usable {
+			return false, nil
+		}
+	}
+	return true, t.create(ctx, p, name, w)
+}
+
+// create opens the pull request of p, or of a new branch if p is nil.
+func (t *turn) create(ctx context.Context, p *proposal, name string, w want) error {
+	review, err := t.Describe(ctx, t.s, t.in, t.key, w.promotion)
+	if err != nil {
+		return err
+	}
+	request, err := review.request(t.in.Definitions)
+	if err != nil {
+		return err
+	}
+	if p == nil {
+		m := mark{branch: name, release: shortID(w.promotion.Release), replaces: t.onMain}
+		files := request.Change.Files
+		files[t.file] = append([]byte(m.String()), files[t.file]...)
+		commit, err := t.Repo.Push(ctx, t.s, name, t.Commit(request.Change))
+		if errors.Is(err, gitstate.ErrMoved) {
+			t.remembered(name) // Pushed since the snapshot. The next turn looks at it.
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("pushing %s: %w", name, err)
+		}
+		p = t.remembered(name)
+		p.commit, p.files, p.promotion, p.mark = commit, files, &w.promotion, m
+		p.pushed, p.own, p.open = true, true, t.Forge == nil
+		t.proposals = append(t.proposals, p)
+	}
+	if t.Forge == nil {
+		return nil
+	}
+	pr, err := t.Forge.Create(ctx, forge.Draft{Base: t.s.Branch, Branch: name, Title: request.Title, Body: t.body(p, review)})
+	if err != nil {
+		return err
+	}
+	p.pr, p.open, p.own = pr, true, p.own || stampOf(pr.Body) != ""
+	t.listing.update(t.key.Pipeline, *pr)
+	return nil
+}

@@ -1,0 +1,104 @@
+package propose
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+)
+
+const (
+	// maxMarkdown leaves a forge's limit room for what the watcher adds.
+	maxMarkdown = 60000
+	// maxTable keeps the five tables from crowding out the diffs.
+	maxTable = 6000
+	// leastDiff is the room below which a diff is not worth showing.
+	leastDiff = 4000
+	leftOut   = "The rest is left out. `sluice diff` shows everything.\n\n"
+)
+
+// markdown is a page that never grows beyond maxMarkdown.
+type markdown struct {
+	strings.Builder
+	full bool
+}
+
+func (m *markdown) room() int { return maxMarkdown - len(leftOut) - m.Len() }
+
+func (m *markdown) add(block string) {
+	switch {
+	case m.full:
+	case len(block) > m.room():
+		m.full = true
+		m.WriteString(leftOut)
+	default:
+		m.WriteString(block)
+	}
+}
+
+func (m *markdown) quote(text string) string { return Quote(text) }
+func (m *markdown) heading(text string)      { m.add("### " + text + "\n\n") }
+func (m *markdown) paragraph(text string)    { m.add(text + "\n\n") }
+
+func (m *markdown) table(rows [][]string) {
+	if len(rows) < 2 {
+		return
+	}
+	var table strings.Builder
+	for i, row := range rows {
+		if table.Len() > maxTable {
+			fmt.Fprintf(&table, "\n%d more rows are left out.\n", len(rows)-i)
+			break
+		}
+		for _, cell := range row {
+			// A bar ends a cell even within a code span, and parsers differ on a backslash before an escaped one.
+			table.WriteString("| " + strings.NewReplacer(`\|`, `\`+joiner+`\|`, "|", `\|`).Replace(cell) + " ")
+		}
+		table.WriteString("|\n")
+		if i == 0 {
+			table.WriteString(strings.Repeat("|---", len(row)) + "|\n")
+		}
+	}
+	m.add(table.String() + "\n")
+}
+
+func (m *markdown) diff(title, text string, toCome int) {
+	share := max(m.room()/toCome, leastDiff) - len(title) - 300
+	text, note := defuse(printable(text[:min(len(text), maxMarkdown)])), ""
+	if len(text)+2*len(fence(text, 3)) > share {
+		text, note = text[:min(len(text), share)], "This diff is cut short. `sluice diff` shows all of it.\n\n"
+		text = text[:min(len(text), max(share-2*len(fence(text, 3)), share/3))]
+		text = strings.ToValidUTF8(text, "")
+		if end := strings.LastIndexByte(text, '\n'); end > len(text)/2 {
+			text = text[:end]
+		}
+	}
+	ticks := fence(text, 3)
+	m.add(fmt.Sprintf("<details open><summary>%s</summary>\n\n%sdiff\n%s\n%s\n\n%s</details>\n\n", title, ticks, strings.TrimSuffix(text, "\n"), ticks, note))
+}
+
+// terminal is a page of plain text.
+type terminal struct{ strings.Builder }
+
+func (t *terminal) quote(text string) string { return oneLine(text) }
+func (t *terminal) heading(text string)      { t.WriteString(text + "\n") }
+func (t *terminal) paragraph(text string)    { t.WriteString(text + "\n\n") }
+
+func (t *terminal) table(rows [][]string) {
+	if len(rows) < 2 {
+		return
+	}
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush()
+	for line := range strings.Lines(table.String()) {
+		t.WriteString("  " + strings.TrimRight(line, " \n") + "\n")
+	}
+	t.WriteString("\n")
+}
+
+func (t *terminal) diff(title, text string, _ int) {
+	t.WriteString(title + "\n" + printable(text) + "\n")
+}

@@ -1,0 +1,221 @@
+package propose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// page is a format in which a Review can be written. Only what went through quote may be people's text.
+type page interface {
+	quote(text string) string
+	heading(text string)
+	paragraph(text string)
+	// table takes the header first. It is left out if there is no other row.
+	table(rows [][]string)
+	// diff is one of so many that are still to come.
+	diff(title, text string, toCome int)
+}
+
+// Title says what the promotion does, in one line.
+func (r *Review) Title() string {
+	if r.From != nil && r.To.Compare(*r.From) < 0 {
+		return fmt.Sprintf("Roll %s back from %s to %s", r.Key, r.From.Name, r.To.Name)
+	}
+	return fmt.Sprintf("Promote %s to %s", r.Key, r.To.Name)
+}
+
+// Markdown is the review as a pull request's body, of at most 60,000 bytes.
+func (r *Review) Markdown() string {
+	var m markdown
+	r.write(&m)
+	return strings.TrimSpace(m.String()) + "\n"
+}
+
+// Text is the review for a terminal, with every diff in full.
+func (r *Review) Text() string {
+	var t terminal
+	r.write(&t)
+	return strings.TrimSpace(t.String()) + "\n"
+}
+
+func (r *Review) write(p page) {
+	if r.From == nil {
+		p.paragraph(fmt.Sprintf("%s gets its first release, %s.", r.Key, r.To.Name))
+	} else {
+		p.paragraph(fmt.Sprintf("%s goes from %s to %s.", r.Key, r.From.Name, r.To.Name))
+	}
+	if r.Promotion.Override != "" {
+		skipped := "upstream evidence and overridable windows"
+		if r.Promotion.SkipWaves {
+			skipped = "upstream evidence, overridable windows and waves"
+		}
+		p.paragraph(fmt.Sprintf("An override skips %s: %s", skipped, p.quote(r.Promotion.Override)))
+	}
+	r.writeVersions(p)
+	r.writeLogs(p)
+	r.writeEvidence(p)
+	r.writeGates(p)
+	r.writeDiffs(p)
+}
+
+func (v Version) before() string { return v.label(v.From) }
+func (v Version) after() string  { return v.label(v.To) }
+
+// label adds the digest where the tag does not tell the two sides apart.
+func (v Version) label(a spec.Artifact) string {
+	if a.Tag != "" && v.From.Tag == v.To.Tag && v.From != v.To {
+		return fmt.Sprintf("%s (%.12s)", a.Tag, strings.TrimPrefix(a.Digest, "sha256:"))
+	}
+	return cmp.Or(a.Tag, "none")
+}
+
+func (r *Review) writeVersions(p page) {
+	rows := [][]string{{"Source", "From", "To", "Digest"}}
+	for _, v := range r.Versions {
+		to := p.quote(v.after())
+		if v.From == v.To {
+			to = "unchanged"
+		}
+		rows = append(rows, []string{p.quote(v.Source), p.quote(v.before()), to, p.quote(fmt.Sprintf("%.19s", v.To.Digest))})
+	}
+	from, to := "none", p.quote(fmt.Sprintf("%.10s", r.To.Manifests.Commit))
+	if r.From != nil {
+		from = fmt.Sprintf("%.10s", r.From.Manifests.Commit)
+		if r.From.Manifests == r.To.Manifests {
+			to = "unchanged"
+		}
+	}
+	p.heading("Versions")
+	p.table(append(rows, []string{"manifests", p.quote(from), to, ""}))
+}
+
+func (r *Review) writeLogs(p page) {
+	if len(r.Logs) == 0 {
+		return
+	}
+	rows := [][]string{{"Source", "Commit", "Subject", "Author"}}
+	for _, log := range r.Logs {
+		source := cmp.Or(p.quote(log.Source), "manifests")
+		for _, c := range log.Commits {
+			rows = append(rows, []string{source, p.quote(fmt.Sprintf("%.10s", c.Hash)), p.quote(c.Subject), p.quote(c.Author)})
+		}
+		if log.More {
+			rows = append(rows, []string{source, "", "and older commits", ""})
+		}
+		if log.Problem != "" {
+			rows = append(rows, []string{source, "", "cannot be listed: " + p.quote(log.Problem), ""})
+		}
+	}
+	if r.Logs[0].Undone {
+		p.heading("Commits undone")
+	} else {
+		p.heading("Commits")
+	}
+	p.table(rows)
+}
+
+func (r *Review) writeEvidence(p page) {
+	if len(r.Evidence) == 0 {
+		return
+	}
+	results := [][]string{{"Stage", "Cluster", "Result", "Verification", "Finished"}}
+	metrics := [][]string{{"Cluster", "Metric", "Result", "Measurements", "Last value"}}
+	for _, e := range r.Evidence {
+		d := e.Deployment
+		if d == nil {
+			results = append(results, []string{e.Stage, e.Cluster, "not started", "", ""})
+			continue
+		}
+		result, verification := join(string(d.Phase), string(d.Health), string(d.Withdrawn), d.Message), "none"
+		if v := d.Verification; v != nil {
+			verification = p.quote(join(string(v.Phase), v.Message))
+			for _, m := range v.Metrics {
+				metrics = append(metrics, []string{e.Cluster, p.quote(m.Name), p.quote(outcome(m)), measurements(m), p.quote(m.Value)})
+			}
+		}
+		results = append(results, []string{e.Stage, e.Cluster, p.quote(result), verification, when(d.Finished)})
+	}
+	p.heading("Evidence")
+	p.table(results)
+	p.table(metrics)
+}
+
+func outcome(m status.Metric) string {
+	if m.DryRun {
+		return join(string(m.Phase), "dry run", m.Message)
+	}
+	return join(string(m.Phase), m.Message)
+}
+
+func measurements(m status.Metric) string {
+	return join(counted(m.Successful, "successful"), counted(m.Failed, "failed"), counted(m.Inconclusive, "inconclusive"), counted(m.Errors, "in error"))
+}
+
+func (r *Review) writeGates(p page) {
+	p.heading("Gates")
+	lead := map[forge.Verdict]string{forge.Success: "Ready to merge", forge.Pending: "Not ready", forge.Failure: "Do not merge"}[r.Gates.Verdict]
+	p.paragraph(lead + ": " + p.quote(r.Gates.Reason))
+	rows := [][]string{{"Closed gate", "Clusters", "Why", "Opens"}}
+	for _, g := range r.Gates.Closed {
+		rows = append(rows, []string{p.quote(string(g.Reason)), some(g.Clusters), p.quote(g.Message), when(g.Until)})
+	}
+	p.table(rows)
+}
+
+func (r *Review) writeDiffs(p page) {
+	if len(r.Diffs) == 0 {
+		return
+	}
+	p.heading("Rendered changes")
+	if len(r.Unrendered) > 0 {
+		p.paragraph(fmt.Sprintf("Only the first %d clusters are rendered. Left out: %s.", maxRendered, some(r.Unrendered)))
+	}
+	for i, d := range r.Diffs {
+		clusters := some(d.Clusters)
+		if d.Warning != "" {
+			p.paragraph(clusters + ": what runs now does not render, so every object shows as added: " + p.quote(d.Warning))
+		}
+		switch {
+		case d.Problem != "":
+			p.paragraph(fmt.Sprintf("%s: %s does not render: %s", clusters, r.To.Name, p.quote(d.Problem)))
+		case d.Text == "":
+			p.paragraph(clusters + ": no object changes.")
+		default:
+			counts := join(counted(d.Added, "added"), counted(d.Changed, "changed"), counted(d.Removed, "removed"))
+			p.diff(clusters+": "+counts, d.Text, len(r.Diffs)-i)
+		}
+	}
+}
+
+func counted(n int, what string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprint(n, " ", what)
+}
+
+func join(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ", ")
+}
+
+func some(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+func when(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02 15:04 UTC")
+}

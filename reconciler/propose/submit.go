@@ -1,0 +1,156 @@
+package propose
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+)
+
+// Request is a change that a person wants reviewed.
+type Request struct {
+	Branch string
+	// Title is plain text. Body is Markdown; put people's text into it with Quote.
+	Title, Body string
+	Change      gitstate.Change
+}
+
+// Result says where a Request can be reviewed.
+type Result struct {
+	// Branch may have a suffix. It is set, also with an error, once the branch is there.
+	Branch string
+	// URL is empty without a forge.
+	URL string
+	// Adopted says that the same change was waiting already.
+	Adopted bool
+}
+
+// Promotion makes the Request that promotes a stage, with the body that the watcher would give it.
+func (p *Proposer) Promotion(ctx context.Context, s *gitstate.Snapshot, in plan.Input, key status.StageKey, promotion spec.Promotion) (Request, error) {
+	review, err := p.Describe(ctx, s, in, key, promotion)
+	if err != nil {
+		return Request{}, err
+	}
+	return review.request(in.Definitions)
+}
+
+func (r *Review) request(definitions *spec.Definitions) (Request, error) {
+	content, err := r.Promotion.Marshal()
+	if err != nil {
+		return Request{}, err
+	}
+	message := []string{r.Title(), ""}
+	for _, v := range r.Versions {
+		if v.From != v.To {
+			message = append(message, fmt.Sprintf("%s: %s -> %s", v.Source, oneLine(v.before()), oneLine(v.after())))
+		}
+	}
+	if r.Promotion.Override != "" {
+		message = append(message, "Override: "+oneLine(r.Promotion.Override))
+	}
+	return Request{
+		Branch: Branch(r.Key, r.Promotion.Release.Name), Title: r.Title(), Body: r.Markdown(),
+		Change: gitstate.Change{
+			Files:   spec.Files{definitions.PromotionFile(r.Key.Pipeline, r.Key.Stage): content},
+			Message: strings.TrimSpace(strings.Join(message, "\n")),
+		},
+	}, nil
+}
+
+// Submit pushes a branch from the snapshot's head and opens its pull request. It adopts a branch
+// that holds the same change and is still waiting. A name in use for anything else gets a suffix.
+func (p *Proposer) Submit(ctx context.Context, s *gitstate.Snapshot, r Request) (Result, error) {
+	for _, branch := range slices.Sorted(maps.Keys(s.Branches)) {
+		if strings.HasPrefix(branch+"-", r.Branch+"-") {
+			if result, err := p.adopt(ctx, s, branch, r); err != nil || result.Adopted {
+				return result, err
+			}
+		}
+	}
+	for n := 1; n <= maxSuffix; n++ {
+		branch := suffixed(r.Branch, n)
+		if _, taken := s.Branches[branch]; taken {
+			continue
+		}
+		_, err := p.Repo.Push(ctx, s, branch, p.Commit(r.Change))
+		if err == nil {
+			return p.open(ctx, s, Result{Branch: branch}, r)
+		}
+		if !errors.Is(err, gitstate.ErrMoved) {
+			return Result{}, err
+		}
+		if result, err := p.adopt(ctx, s, branch, r); err != nil || result.Adopted {
+			return result, err
+		}
+	}
+	return Result{}, errNoName(r.Branch)
+}
+
+// adopt gives the zero Result for a branch that is gone, differs or has had its turn.
+func (p *Proposer) adopt(ctx context.Context, s *gitstate.Snapshot, branch string, r Request) (Result, error) {
+	_, files, err := p.Repo.Changes(ctx, s, branch)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && !identical(files, r.Change.Files) {
+		return Result{}, nil
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	result := Result{Branch: branch, Adopted: true}
+	for file, content := range files {
+		onMain, _ := s.ReadFile(s.Head(), file)
+		if markOf(content).branch == branch && !ByWatcher(onMain, content) {
+			return Result{}, nil // It conflicts, and the watcher is about to replace it.
+		}
+	}
+	if p.Forge != nil {
+		switch pr, err := p.Forge.Find(ctx, s.Branch, branch); {
+		case err != nil:
+			return result, fmt.Errorf("branch %s has this change, but %w", branch, err)
+		case pr != nil && pr.State != forge.StateOpen:
+			return Result{}, nil
+		case pr != nil:
+			result.URL = pr.URL
+			return result, nil
+		}
+	}
+	if merged, err := mergedBefore(s, files); err != nil || merged {
+		return Result{}, err
+	}
+	return p.open(ctx, s, result, r)
+}
+
+// mergedBefore says whether the main branch has ever made this very change. A branch
+// that holds it may then be left over from a squash, and would not merge again.
+func mergedBefore(s *gitstate.Snapshot, files spec.Files) (bool, error) {
+	commits, err := s.Log("", s.Head(), slices.Collect(maps.Keys(files)), 0)
+	return slices.ContainsFunc(commits, func(commit gitstate.Commit) bool {
+		for file, content := range files {
+			if then, _ := s.ReadFile(commit.Hash, file); !bytes.Equal(then, content) {
+				return false
+			}
+		}
+		return true
+	}), err
+}
+
+func (p *Proposer) open(ctx context.Context, s *gitstate.Snapshot, result Result, r Request) (Result, error) {
+	if p.Forge == nil {
+		return result, nil
+	}
+	pr, err := p.Forge.Create(ctx, forge.Draft{Base: s.Branch, Branch: result.Branch, Title: defuse(oneLine(r.Title)), Body: defuse(printable(r.Body))})
+	if err != nil {
+		return result, fmt.Errorf("branch %s is pushed, but %w", result.Branch, err)
+	}
+	result.URL = pr.URL
+	return result, nil
+}

@@ -1,0 +1,200 @@
+package propose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+const (
+	// incompleteStamp marks a body that lacks a part for now. It is written again after incompleteAge.
+	incompleteStamp = "incomplete"
+	incompleteAge   = 15 * time.Minute
+	// A status is looked at again after firstRecheck, then ever more rarely. On GitLab, a new pipeline starts without it.
+	firstRecheck   = time.Minute
+	longestRecheck = 2 * time.Hour
+)
+
+// tend closes, deletes or refreshes one proposal. Of a person's, it touches only the commit status.
+func (t *turn) tend(ctx context.Context, p *proposal) error {
+	if p.open && p.own {
+		if err := t.retire(ctx, p); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.open && p.pr != nil:
+		return t.refresh(ctx, p)
+	case p.open || p.commit == "" || !t.untouched(p):
+		return nil
+	case t.Forge != nil && (p.pr == nil || p.pr.State == forge.StateDeclined) && t.obsolete(p) == "" && t.replaced(p) == "":
+		return nil // Its pull request can still be opened, or reopened.
+	}
+	if err := t.Repo.DeleteBranch(ctx, p.name, p.commit); err != nil && !errors.Is(err, gitstate.ErrMoved) {
+		return fmt.Errorf("deleting %s: %w", p.name, err)
+	}
+	p.commit, p.adopted = "", false
+	return nil
+}
+
+// obsolete says, in Markdown, why a watcher's proposal should not be merged whatever else there is, or "".
+func (t *turn) obsolete(p *proposal) string {
+	stage, revert := t.def.Stage(t.key.Stage), !p.reverts.IsZero()
+	switch {
+	case stage == nil:
+		return fmt.Sprintf("%s no longer exists.", t.key)
+	case revert && t.promoted() != p.reverts:
+		return fmt.Sprintf("%s is no longer promoted to %s.", t.key, p.reverts)
+	case revert && t.decided.Revert(t.key.Stage) == nil && t.decided.Passed(t.key.Stage, t.def.Promotions[t.key.Stage].Release):
+		return fmt.Sprintf("%s has now passed %s.", p.reverts, t.key.Stage)
+	case !revert && stage.Promotion != spec.PromoteByPullRequest:
+		return fmt.Sprintf("%s no longer takes releases by pull request.", t.key)
+	case !revert && t.promoted().Compare(p.release) >= 0:
+		return fmt.Sprintf("%s is already promoted to %s.", t.key, t.promoted())
+	case !revert && t.stale(p) && t.record.Settled.Compare(p.release) >= 0:
+		return fmt.Sprintf("%s has been promoted or declined since.", t.record.Settled)
+	}
+	if p.promotion != nil && p.promotion.Release.Name == p.release {
+		if gates := judge(t.in, t.key, spec.Promotion{Release: p.promotion.Release}); gates.Verdict == forge.Failure {
+			return Quote(gates.Reason)
+		}
+	}
+	return ""
+}
+
+// replaced says which open proposal has taken this one's place, or "".
+func (t *turn) replaced(p *proposal) string {
+	i := slices.IndexFunc(t.proposals, func(other *proposal) bool {
+		if other == p || !other.open || !other.own && !other.adopted || other.reverts != p.reverts || t.obsolete(other) != "" {
+			return false
+		}
+		if p.reverts.IsZero() && other.release != p.release {
+			return other.release.Compare(p.release) > 0
+		}
+		return t.stale(p) && !t.stale(other)
+	})
+	switch {
+	case i < 0:
+		return ""
+	case t.proposals[i].pr == nil:
+		return "Replaced by " + t.proposals[i].name + "."
+	}
+	return fmt.Sprintf("Replaced by %s: %s", t.proposals[i].release, t.proposals[i].pr.URL)
+}
+
+// retire withdraws a watcher's open proposal if it is obsolete, or replaced and not approved.
+func (t *turn) retire(ctx context.Context, p *proposal) error {
+	if t.stale(p) && p.promotion != nil && t.s.Origin(t.key.Pipeline, p.promotion.Release.Manifests.Commit).InHistory {
+		if err := t.settleFromHistory(p.promotion.Release); err != nil {
+			return err
+		}
+	}
+	reason := t.obsolete(p)
+	if reason == "" {
+		if reason = t.replaced(p); reason == "" {
+			return nil
+		}
+		if stays, err := t.approved(ctx, p); err != nil || stays {
+			return err
+		}
+	}
+	if p.pr != nil {
+		if err := t.Forge.Close(ctx, p.pr.Number, "Sluice closed this pull request. "+reason); err != nil {
+			return err
+		}
+		ended := *p.pr
+		ended.State = forge.StateWithdrawn
+		t.listing.update(t.key.Pipeline, ended)
+		p.pr, p.asked = &ended, true
+	}
+	if !p.reverts.IsZero() && t.promoted() == p.release {
+		t.settle(p.subject)
+	}
+	p.open = false
+	return nil
+}
+
+// refresh keeps an open pull request's status current and, if the watcher wrote it, its body.
+func (t *turn) refresh(ctx context.Context, p *proposal) error {
+	if p.commit == "" || t.def.Stage(t.key.Stage) == nil {
+		return nil
+	}
+	gates := t.gates(p)
+	wanted := forge.Status{Name: GatesStatus, Verdict: gates.Verdict, Description: gates.Reason}
+	changed := wanted != p.status || p.commit != p.statusCommit
+	if changed || !t.in.Now.Before(p.statusDue) {
+		pr := *p.pr
+		pr.Commit = p.commit // The commit that was judged, whatever the branch holds by now.
+		if err := t.Forge.SetStatus(ctx, pr, wanted); err != nil {
+			return err
+		}
+		if changed {
+			p.statusPause = 0
+		}
+		p.statusPause = min(max(4*p.statusPause, firstRecheck), longestRecheck)
+		p.status, p.statusCommit, p.statusDue = wanted, p.commit, t.in.Now.Add(p.statusPause)
+	}
+
+	stamp := stampOf(p.pr.Body)
+	if stamp == "" || p.promotion == nil || p.pushed && !t.untouched(p) ||
+		stamp == t.stamp(gates) || stamp == incompleteStamp && t.in.Now.Before(p.bodyDue) {
+		return nil
+	}
+	review, err := t.Describe(ctx, t.s, t.in, t.key, *p.promotion)
+	if err != nil {
+		return err
+	}
+	if body := t.body(p, review); body != p.pr.Body {
+		if err := t.Forge.SetBody(ctx, p.pr.Number, body); err != nil {
+			return err
+		}
+		p.pr.Body = body
+		t.listing.update(t.key.Pipeline, *p.pr)
+	}
+	return nil
+}
+
+func (t *turn) gates(p *proposal) Gates {
+	if p.pushed && !t.untouched(p) {
+		return Gates{Verdict: forge.Failure, Reason: cmp.Or(tampering(t.file, p.files), "the watcher's branch was changed")}
+	}
+	switch {
+	case p.promotion != nil:
+		return judge(t.in, t.key, *p.promotion)
+	case p.files[t.file] != nil:
+		return Gates{Verdict: forge.Failure, Reason: t.file + " is not a valid Promotion"}
+	}
+	return Gates{Verdict: forge.Success, Reason: "this pull request promotes nothing to " + t.key.String()}
+}
+
+func (t *turn) body(p *proposal, review *Review) string {
+	text, stamp := review.Markdown(), t.stamp(review.Gates)
+	if review.incomplete {
+		stamp, p.bodyDue = incompleteStamp, t.in.Now.Add(incompleteAge)
+	}
+	if p.reverts.IsZero() {
+		text += "\nMerge to promote. Close to decline this release. A newer release replaces this pull request unless it is approved.\n"
+	} else {
+		text = fmt.Sprintf("%s was rolled back automatically. Merge this to make Git agree, or close it and run `sluice retry %s %s`.\n\n%s",
+			p.reverts, t.key.Pipeline, t.key.Stage, text)
+	}
+	return markBody(text, stamp)
+}
+
+// stamp digests what a body depends on and what can change while it is open, without rendering.
+func (t *turn) stamp(gates Gates) string {
+	state := fmt.Append(nil, t.onMain, gates)
+	for _, d := range t.decided.Stage(t.key.Stage).Clusters {
+		if state = fmt.Append(state, " ", d.Cluster); d.Facts.Current() != nil {
+			state = fmt.Append(state, "=", d.Facts.Current().Release.Name)
+		}
+	}
+	return digest(state)
+}
