@@ -1,0 +1,131 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
+
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// holdAnnotation sits on the stage's own record, so that a hold and the start of a deployment cannot cross.
+const holdAnnotation = "sluice.dev/hold"
+
+const stageSelector = kindLabel + "=" + string(kindStage)
+
+// holdOf takes text that is not ours for the reason, so that "kubectl annotate" pulls the brake too.
+func holdOf(secret *corev1.Secret) *status.Hold {
+	text, held := secret.Annotations[holdAnnotation]
+	if !held {
+		return nil
+	}
+	var hold status.Hold
+	if json.Unmarshal([]byte(text), &hold) != nil {
+		return &status.Hold{Reason: text}
+	}
+	return &hold
+}
+
+func setHold(secret *corev1.Secret, hold *status.Hold) {
+	if hold == nil {
+		delete(secret.Annotations, holdAnnotation)
+		return
+	}
+	text, _ := json.Marshal(hold) // Plain fields cannot fail.
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, holdAnnotation, string(text))
+}
+
+// Hold sets a stage's hold, or lifts it given nil, from outside the controller.
+// check sees the record first, and may refuse.
+func Hold(ctx context.Context, secrets typedcorev1.SecretInterface, key status.StageKey, hold *status.Hold, check func(*Record) error) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		secret, err := secrets.Get(ctx, stageName(key), metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return unknownStage(ctx, secrets, key)
+		}
+		if err != nil {
+			return err
+		}
+		record, err := decodeStage(secret)
+		if err != nil {
+			return err
+		}
+		if err := check(record); err != nil {
+			return err
+		}
+		setHold(secret, hold)
+		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+func unknownStage(ctx context.Context, secrets typedcorev1.SecretInterface, key status.StageKey) error {
+	var known []string
+	err := each(ctx, secrets, stageSelector, func(secret *corev1.Secret) error {
+		known = append(known, keyOf(secret).String())
+		return nil
+	})
+	if err != nil || len(known) == 0 {
+		return fmt.Errorf("this cluster has no record of %s, nor of any stage; check the kubeconfig's context and the namespace", key)
+	}
+	slices.Sort(known)
+	return fmt.Errorf("this cluster has no record of %s; it has %s", key, strings.Join(known[:min(len(known), 20)], ", "))
+}
+
+// FollowHolds calls wake when someone else holds, unholds or deletes a stage's record. It returns when ctx ends.
+func (s *Store) FollowHolds(ctx context.Context, wake func(status.StageKey)) {
+	notice := func(object any, deleted bool) {
+		if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
+			object = last.Obj
+		}
+		secret, ok := object.(*corev1.Secret)
+		if !ok {
+			return
+		}
+		s.mu.Lock()
+		e := s.entry(keyOf(secret))
+		differs := deleted || e.record != nil && !reflect.DeepEqual(e.record.Facts.Hold, holdOf(secret))
+		e.stale = e.stale || differs
+		s.mu.Unlock()
+		if differs {
+			wake(keyOf(secret))
+		}
+	}
+	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				options.LabelSelector = stageSelector
+				return s.secrets.List(ctx, options)
+			},
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				options.LabelSelector = stageSelector
+				return s.secrets.Watch(ctx, options)
+			},
+		},
+		ObjectType: &corev1.Secret{},
+		Transform: func(object any) (any, error) {
+			if secret, ok := object.(*corev1.Secret); ok {
+				secret.Data, secret.ManagedFields = nil, nil
+			}
+			return object, nil
+		},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { notice(object, false) },
+			UpdateFunc: func(_, object any) { notice(object, false) },
+			DeleteFunc: func(object any) { notice(object, true) },
+		},
+	})
+	informer.RunWithContext(ctx)
+}

@@ -1,0 +1,143 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+// chunkSize leaves room below a Secret's limit of 1 MiB.
+const chunkSize = 768 << 10
+
+// ErrRenderLost is a stored render whose Secrets were deleted or damaged.
+var ErrRenderLost = errors.New("the stored render is missing or damaged")
+
+// Render points at a release's objects, which sit compressed in Secrets of their own.
+type Render struct {
+	Release   spec.ReleaseID `json:"release"`
+	Namespace string         `json:"namespace"`
+	// Settings is the digest of the cluster's vars and labels when it was made.
+	Settings string `json:"settings,omitempty"`
+	Digest   string `json:"digest"`
+	Chunks   int    `json:"chunks"`
+}
+
+// Digest identifies a list of objects.
+func Digest(objects []*unstructured.Unstructured) (string, error) {
+	hash := sha256.New()
+	encoder := json.NewEncoder(hash)
+	for _, object := range objects {
+		if err := encoder.Encode(object.Object); err != nil {
+			return "", err
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+func (r Render) chunkName(key status.StageKey, index int) string {
+	return secretName(kindRender, key.Pipeline, key.Stage, r.Digest[:16], strconv.Itoa(index))
+}
+
+func (s *Store) openChunk(secret *corev1.Secret) error {
+	s.entry(keyOf(secret)).chunks[secret.Name] = true
+	return nil
+}
+
+// PutRender stores objects and completes the pointer to them. They last while the stage's record names them.
+func (s *Store) PutRender(ctx context.Context, key status.StageKey, render Render, objects []*unstructured.Unstructured) (Render, error) {
+	var err error
+	if render.Digest, err = Digest(objects); err != nil || len(objects) == 0 {
+		return render, err
+	}
+	data, err := pack(objects)
+	if err != nil {
+		return render, err
+	}
+	render.Chunks = 0
+	for chunk := range slices.Chunk(data, chunkSize) {
+		name := render.chunkName(key, render.Chunks)
+		render.Chunks++
+		s.mu.Lock()
+		s.entry(key).chunks[name] = true
+		s.mu.Unlock()
+
+		secret := newSecret(kindRender, name, key, chunk)
+		if _, err = s.write(ctx, secret, ""); apierrors.IsAlreadyExists(err) {
+			err = s.overwrite(ctx, secret) // It may be damaged, or compressed by another version.
+		}
+		if err != nil {
+			return render, err
+		}
+	}
+	return render, nil
+}
+
+// overwrite replaces whatever version of a Secret is there.
+func (s *Store) overwrite(ctx context.Context, secret *corev1.Secret) error {
+	old, err := s.read(ctx, secret.Name)
+	if err != nil {
+		return err
+	}
+	version := ""
+	if old != nil {
+		version = old.ResourceVersion
+	}
+	_, err = s.write(ctx, secret, version)
+	return err
+}
+
+// Objects reads a stored render back.
+func (s *Store) Objects(ctx context.Context, key status.StageKey, render Render) ([]*unstructured.Unstructured, error) {
+	if render.Chunks == 0 {
+		return nil, nil
+	}
+	var data []byte
+	for index := range render.Chunks {
+		secret, err := s.read(ctx, render.chunkName(key, index))
+		if err != nil {
+			return nil, err
+		}
+		if secret == nil {
+			return nil, fmt.Errorf("%w: there is no Secret %s", ErrRenderLost, render.chunkName(key, index))
+		}
+		data = append(data, secret.Data[dataKey]...)
+	}
+	objects, err := unpack[[]*unstructured.Unstructured](data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: Secret %s does not unpack", ErrRenderLost, render.chunkName(key, 0))
+	}
+	return objects, nil
+}
+
+func (s *Store) dropChunks(ctx context.Context, e *stageEntry, record *Record) error {
+	s.mu.Lock()
+	unused := maps.Clone(e.chunks)
+	s.mu.Unlock()
+	for _, render := range record.Renders {
+		for index := range render.Chunks {
+			delete(unused, render.chunkName(record.Key, index))
+		}
+	}
+	for name := range unused {
+		if err := s.remove(ctx, name); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		delete(e.chunks, name)
+		s.mu.Unlock()
+	}
+	return nil
+}
