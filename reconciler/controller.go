@@ -1,0 +1,158 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"golang.org/x/sync/errgroup"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/deploy"
+	"sluice.dev/sluice/reconciler/internal/store"
+	"sluice.dev/sluice/reconciler/internal/verify"
+	"sluice.dev/sluice/reconciler/sources"
+	"sluice.dev/sluice/templates"
+)
+
+// Pools that wait on other hosts are wide, so that a slow host holds up only its own pipelines.
+const (
+	discoveryWorkers = 16
+	cutWorkers       = 4
+	proposalWorkers  = 2
+)
+
+// controller is one term as leader. All that must outlive it is in the store.
+type controller struct {
+	*process
+	store     *store.Store
+	repo      *gitstate.Repository
+	branch    *gitstate.Publisher
+	deployer  *deploy.Cluster
+	verifier  *verify.Verifier
+	renderer  sources.Renderer
+	abilities *abilities
+
+	// view is nil until Git has been read once. online says that the last poll succeeded.
+	view   atomic.Pointer[view]
+	online atomic.Bool
+	// resumed hands the publisher what the status branch held at the start.
+	resumed chan *status.Cluster
+	// changed tells the publisher to look for new facts.
+	changed chan struct{}
+
+	stages, restores           *queue[status.StageKey]
+	discoveries, cuts, reviews *queue[string]
+
+	memories  table[status.StageKey, memory]
+	findings  table[string, finding]
+	claims    claims
+	proposals proposals
+
+	stateMu    sync.Mutex
+	state      store.State
+	stateDirty bool
+}
+
+func (p *process) lead(ctx context.Context) error {
+	c := &controller{
+		process: p, abilities: newAbilities(p.kube.Discovery(), &p.Options),
+		resumed: make(chan *status.Cluster, 1), changed: make(chan struct{}, 1),
+	}
+	if err := p.patiently(ctx, "reading the records", func() error { return c.load(ctx) }); err != nil || ctx.Err() != nil {
+		return err
+	}
+	if err := c.connect(); err != nil {
+		return err
+	}
+	defer c.repo.Close()
+	defer c.renderer.Templates.Close()
+	defer c.renderer.Sources.Close()
+
+	c.stages = newQueue(c.Log, "stage", c.Workers, c.reconcile)
+	c.restores = newQueue(c.Log, "restore", 1, c.restore)
+	c.discoveries = newQueue(c.Log, "discovery", discoveryWorkers, c.discover)
+	c.cuts = newQueue(c.Log, "cut", cutWorkers, c.cut)
+	c.reviews = newQueue(c.Log, "proposal", proposalWorkers, c.propose)
+	c.Log.Info("Leading", "records", len(c.store.Keys()))
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return c.verifier.Run(ctx) })
+	for _, run := range []func(context.Context){
+		c.poll, c.publish, c.followAbilities,
+		func(ctx context.Context) { c.store.FollowHolds(ctx, c.stages.Add) },
+		c.stages.serve, c.restores.serve, c.discoveries.serve, c.cuts.serve, c.reviews.serve,
+	} {
+		group.Go(func() error { run(ctx); return nil })
+	}
+	return group.Wait()
+}
+
+func (c *controller) load(ctx context.Context) (err error) {
+	if c.store, err = store.Open(ctx, c.kube.CoreV1().Secrets(c.Namespace)); err != nil {
+		return err
+	}
+	if c.state, err = c.store.State(ctx); err != nil {
+		return err
+	}
+	if c.state.Cluster != "" && c.state.Cluster != c.Cluster {
+		// Under another name it would leave every stage, and might delete their objects.
+		return fmt.Errorf("namespace %s holds the records of cluster %s, not %s; check the name and the kubeconfig, or use another namespace",
+			c.Namespace, c.state.Cluster, c.Cluster)
+	}
+	c.stateDirty, c.state.Cluster = c.state.Cluster == "", c.Cluster
+	return c.abilities.refresh(ctx)
+}
+
+func (c *controller) connect() error {
+	cloud, err := sources.CloudKeychain(c.CloudIdentity)
+	if err != nil {
+		return err
+	}
+	if c.deployer, err = deploy.New(c.Kubernetes); err != nil {
+		return err
+	}
+	git := c.Git
+	git.Credentials, git.Seen = c.secrets.forRepository, c.state.Seen
+	if c.repo, err = gitstate.Open(git); err != nil {
+		return err
+	}
+	c.branch = c.repo.Publisher(c.Cluster, c.Key, c.state.Sequence)
+
+	finding := sources.Options{
+		Keychain: authn.NewMultiKeychain(c.secrets, cloud), Git: c.secrets.forSource,
+		AllowHTTP: git.AllowHTTP, MaxAge: min(c.Interval/2, 10*time.Second),
+	}
+	if git.CacheDir != "" {
+		finding.CacheDir = filepath.Join(git.CacheDir, "sources")
+	}
+	c.renderer = sources.Renderer{Templates: templates.NewRenderer(templates.Limits{}), Sources: sources.New(finding)}
+	c.verifier = verify.New(verify.Options{
+		Namespace: c.Namespace, InstanceID: c.RolloutsInstanceID, JobDeadline: c.JobDeadline,
+		CloudIdentity:     slices.Contains(c.CloudIdentity, "aws"),
+		RolloutsAvailable: c.abilities.rolloutsUsable,
+		Changed:           func(key status.StageKey) { c.stages.Add(key) },
+	})
+	return nil
+}
+
+// updateState stores the state if change says that it changed it, or an earlier attempt failed.
+func (c *controller) updateState(ctx context.Context, change func(*store.State) bool) {
+	c.stateMu.Lock()
+	defer c.stateMu.Unlock()
+	if !change(&c.state) && !c.stateDirty {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	err := c.store.SaveState(ctx, c.state)
+	if c.stateDirty = err != nil; c.stateDirty {
+		c.Log.Error(err, "Cannot store sequence numbers")
+	}
+}

@@ -1,0 +1,54 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/store"
+)
+
+// Brake holds and unholds stages on one cluster, without Git (rule 13).
+type Brake struct {
+	Kubernetes *rest.Config
+	// Namespace is the controller's.
+	Namespace string
+}
+
+// Hold stops a stage's deployments and drift repair. With rollback, the controller
+// also goes back to the stored previous release, whose name Hold returns.
+func (b Brake) Hold(ctx context.Context, key status.StageKey, reason string, rollback bool) (back spec.ReleaseName, err error) {
+	err = b.set(ctx, key, &status.Hold{Reason: reason, Since: now(), Rollback: rollback}, func(record *store.Record) error {
+		if !rollback {
+			return nil
+		}
+		fallback := record.Policy.Standby.Fallback
+		if fallback == nil {
+			return fmt.Errorf("%s has no earlier release that passed on this cluster; nothing was changed, so hold it without a rollback", key)
+		}
+		back = fallback.Name
+		return nil
+	})
+	return back, err
+}
+
+// Unhold lifts a hold, and says whether there was one.
+func (b Brake) Unhold(ctx context.Context, key status.StageKey) (held bool, err error) {
+	err = b.set(ctx, key, nil, func(record *store.Record) error {
+		held = record.Facts.Hold != nil
+		return nil
+	})
+	return held, err
+}
+
+func (b Brake) set(ctx context.Context, key status.StageKey, hold *status.Hold, check func(*store.Record) error) error {
+	kube, err := kubernetes.NewForConfig(b.Kubernetes)
+	if err != nil {
+		return err
+	}
+	return store.Hold(ctx, kube.CoreV1().Secrets(b.Namespace), key, hold, check)
+}

@@ -1,0 +1,107 @@
+package reconciler
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand"
+	"slices"
+	"time"
+
+	"github.com/fluxcd/pkg/runtime/jitter"
+	"golang.org/x/time/rate"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/store"
+	"sluice.dev/sluice/reconciler/plan"
+)
+
+// Webhooks cause a burst of polls at most, and then one a second.
+const webhookBurst = 5
+
+// jittered spreads a fleet's work by a tenth either way.
+func jittered(duration time.Duration) time.Duration {
+	return jitter.Percent(0.1, rand.New(rand.NewSource(rand.Int63())))(duration)
+}
+
+// backoff doubles the wait with each failure in a row, up to a limit.
+func backoff(first, limit time.Duration, failures int) time.Duration {
+	return min(first<<min(max(failures-1, 0), 16), limit)
+}
+
+// poll is the only reader of the repository. It swaps in each new snapshot and wakes the workers.
+func (c *controller) poll(ctx context.Context) {
+	pokes := rate.NewLimiter(1, webhookBurst)
+	failures := 0
+	for {
+		wait := c.Interval
+		if err := c.pollOnce(ctx); err == nil {
+			failures = 0
+		} else if ctx.Err() == nil {
+			c.online.Store(false)
+			failures++
+			wait = backoff(min(c.Interval, 5*time.Second), 4*c.Interval, failures)
+			c.Log.Error(err, "Cannot read the repository. Nothing new starts; what runs is looked after")
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(jittered(wait)):
+		case <-c.poke:
+			if pokes.Wait(ctx) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (c *controller) pollOnce(ctx context.Context) error {
+	snapshot, err := c.repo.Read(ctx, func(definitions *spec.Definitions) []string { return plan.Reads(definitions, c.Cluster) })
+	if err != nil {
+		return err
+	}
+	c.updateState(ctx, func(state *store.State) bool {
+		changed := !maps.Equal(state.Seen, snapshot.Seen)
+		state.Seen = snapshot.Seen
+		return changed
+	})
+	old := c.view.Load()
+	if old == nil {
+		if err := c.resume(ctx); err != nil {
+			return err
+		}
+	} else if old.Snapshot == snapshot && c.online.Load() {
+		return nil
+	}
+	c.report(old, snapshot)
+	c.view.Store(newView(snapshot, c.Cluster, old))
+	c.online.Store(true)
+	c.wakeAll()
+	return nil
+}
+
+// report logs what is wrong in a snapshot and was not in the one before.
+func (c *controller) report(old *view, snapshot *gitstate.Snapshot) {
+	before := &gitstate.Snapshot{Definitions: &spec.Definitions{}}
+	if old != nil {
+		before = old.Snapshot
+	}
+	for _, problem := range snapshot.Definitions.Problems {
+		if !problem.Warning && !slices.Contains(before.Definitions.Problems, problem) {
+			c.Log.Info("Warning: a file on the main branch is invalid", "problem", problem.Error())
+		}
+	}
+	for name, report := range snapshot.Reports {
+		switch {
+		case report.Trust == before.Reports[name].Trust:
+		case report.Trust == status.Untrusted:
+			c.Log.Info("Warning: a cluster's status is untrusted", "of", name, "why", report.Problem)
+		case report.Trust == status.NotEnrolled && name == c.Cluster:
+			fingerprint, _ := gitstate.Fingerprint(c.Key.Public())
+			c.Log.Info("Warning: this cluster is not enrolled, so its results count for nothing",
+				"run", fmt.Sprintf("sluice cluster enroll %s --fingerprint %s", c.Cluster, fingerprint))
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package reconciler
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/store"
+)
+
+const (
+	// batchWindow lets facts that change together share a push.
+	batchWindow = 100 * time.Millisecond
+	// linger holds back news of a start, which is often followed at once by the result.
+	linger = 2 * time.Second
+)
+
+// outbox is the publisher's own state.
+type outbox struct {
+	// published is what the branch holds, or nil.
+	published *status.Cluster
+	pushed    time.Time
+	// notBefore keeps pushes apart, and backs off after a failure.
+	notBefore time.Time
+	failures  int
+	// since is when each urgency of news was first seen unsent.
+	since map[urgency]time.Time
+
+	logsNotBefore time.Time
+	logFailures   int
+}
+
+// publish is the only writer of the cluster's branches (rule 16).
+func (c *controller) publish(ctx context.Context) {
+	box := &outbox{since: map[urgency]time.Time{}}
+	select {
+	case <-ctx.Done():
+		return
+	case box.published = <-c.resumed:
+	}
+	for {
+		wait := c.publishOnce(ctx, box)
+		// Comparing all facts is not free, so a burst of changes is looked at once.
+		if !sleep(ctx, min(wait, batchWindow/2)) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.changed:
+		case <-time.After(wait - batchWindow/2):
+		}
+	}
+}
+
+// publishOnce pushes if it is time, and says how long to wait otherwise.
+func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration {
+	v := c.view.Load()
+	if v == nil {
+		return batchWindow
+	}
+	facts := c.facts(box.published)
+	news := compare(box.published, facts)
+	if !c.branch.Intact(v.Snapshot) {
+		news.add(prompt, "Repair the status branch")
+	}
+	if box.pushed.IsZero() {
+		box.pushed = time.Now()
+		if last := v.Reports[c.Cluster].Time; !last.IsZero() && last.Before(box.pushed) {
+			box.pushed = last
+		}
+	}
+
+	due := box.due(news.urgency, cmp.Or(v.Definitions.Config.Heartbeat, spec.DefaultHeartbeat))
+	if wait := time.Until(due); wait > 0 {
+		if news.urgency == none && c.store.HasLogs() {
+			c.publishLogs(ctx, box)
+			return min(wait, max(time.Until(box.logsNotBefore), batchWindow))
+		}
+		return wait
+	}
+	// Logs go first, so that whoever reads of a failure can read why.
+	c.publishLogs(ctx, box)
+	sequence, err := c.branch.Publish(ctx, facts, news.summary())
+	if err != nil {
+		box.failures++
+		box.notBefore = time.Now().Add(jittered(backoff(max(c.PushInterval, 250*time.Millisecond), 4*c.Interval, box.failures)))
+		if ctx.Err() == nil {
+			c.Log.Error(err, "Cannot publish the status. It is kept, and sent later")
+		}
+		return time.Until(box.notBefore)
+	}
+	box.published, box.pushed, box.failures = facts, time.Now(), 0
+	box.notBefore = box.pushed.Add(jittered(c.PushInterval))
+	clear(box.since)
+	c.updateState(ctx, func(state *store.State) bool { state.Sequence = sequence; return true })
+	c.Log.V(1).Info("Published the status", "sequence", sequence)
+	return 0
+}
+
+func (box *outbox) due(level urgency, heartbeat time.Duration) time.Time {
+	due := box.pushed.Add(heartbeat)
+	if level == none {
+		clear(box.since)
+	} else if box.since[level].IsZero() {
+		box.since[level] = time.Now()
+	}
+	for level, delay := range map[urgency]time.Duration{early: linger, prompt: batchWindow} {
+		if since := box.since[level]; !since.IsZero() && since.Add(delay).Before(due) {
+			due = since.Add(delay)
+		}
+	}
+	if due.Before(box.notBefore) {
+		return box.notBefore
+	}
+	return due
+}
+
+// publishLogs never holds up the status: logs that cannot be sent wait in their Secrets.
+func (c *controller) publishLogs(ctx context.Context, box *outbox) {
+	if c.WithholdLogs || time.Now().Before(box.logsNotBefore) {
+		return
+	}
+	wait := c.PushInterval
+	if err := c.store.SendLogs(ctx, c.branch.PublishLogs); err == nil {
+		box.logFailures = 0
+	} else if ctx.Err() == nil {
+		box.logFailures++
+		wait = backoff(max(wait, time.Second), 10*time.Minute, box.logFailures)
+		c.Log.Error(err, "Cannot publish verification logs. They are kept, and sent later")
+	}
+	box.logsNotBefore = time.Now().Add(wait / 2)
+}
+
+// facts derives the status from the records.
+func (c *controller) facts(published *status.Cluster) *status.Cluster {
+	facts := c.store.Facts()
+	facts.Name, facts.Controller, facts.Capabilities = c.Cluster, c.Version, c.abilities.capabilities()
+	facts.Integrations = map[string]status.Integration{rolloutsIntegration: c.abilities.rollouts()}
+	if published != nil {
+		// A record that cannot be read must not erase the failures that it held.
+		for key, stage := range published.Stages {
+			if facts.Stages[key] == nil && c.store.Damaged(key) {
+				facts.Stages[key] = stage
+			}
+		}
+	}
+	return facts
+}

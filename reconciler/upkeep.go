@@ -1,0 +1,86 @@
+package reconciler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math/rand"
+	"time"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+func (t *turn) lookInterval() time.Duration { return min(max(t.Interval, time.Second), time.Minute) }
+
+// watchHealth follows a finished deployment's health, which can suspend its pass (rule 6).
+// Progress, as when an autoscaler adds Pods, is no news until it has lasted for the stage's timeout.
+func (t *turn) watchHealth(ctx context.Context) error {
+	current, work := t.record.Facts.Current(), t.record.Work
+	if !work.Applied || !t.nextLook.IsZero() && !t.due(t.nextLook) {
+		return nil
+	}
+	actor, err := t.actor(work.Namespace)
+	if err != nil {
+		return err
+	}
+	health, err := actor.Health(ctx, work.Objects)
+	if err != nil {
+		return err
+	}
+	t.nextLook = time.Now().Add(t.lookInterval())
+	t.comeBack(t.lookInterval())
+
+	if health.State != status.Progressing {
+		t.unwellSince = time.Time{}
+	} else if t.unwellSince = cmp.Or(t.unwellSince, time.Now()); time.Since(t.unwellSince) < cmp.Or(t.record.Policy.Timeout, spec.DefaultTimeout) {
+		return nil
+	} else {
+		health.State = status.Degraded
+	}
+	if current.Health != health.State {
+		t.log.Info("Health has changed", "release", current.Release.Name, "health", health.State, "message", health.Message)
+		if current.Health = health.State; current.Phase == status.Passed || current.Phase == status.RolledBack {
+			current.Message = health.Message
+		}
+	}
+	return nil
+}
+
+// sweep repairs drift, and prunes what could not be pruned before.
+func (t *turn) sweep(ctx context.Context) error {
+	if t.nextSweep.IsZero() {
+		// After a restart the stages take turns, and none waits a whole period.
+		t.nextSweep = time.Now().Add(time.Duration(rand.Int63n(int64(min(t.Resync, time.Minute)))))
+	}
+	if !t.record.Work.Applied || !t.due(t.nextSweep) {
+		return nil
+	}
+	err := t.repair(ctx)
+	if t.record.Work.Settled {
+		err = errors.Join(err, t.prune(ctx))
+	}
+	wait := t.Resync
+	if err != nil {
+		wait = min(wait, time.Minute)
+	}
+	t.nextSweep = time.Now().Add(jittered(wait))
+	t.due(t.nextSweep)
+	return err
+}
+
+func (t *turn) repair(ctx context.Context) error {
+	actor, objects, err := t.running(ctx)
+	if err != nil {
+		return err
+	}
+	if err := actor.EnsureNamespace(ctx); err != nil {
+		return err
+	}
+	refs, repaired, err := actor.Repair(ctx, objects)
+	t.remember(refs)
+	if len(repaired) > 0 {
+		t.log.Info("Repaired drift", "objects", repaired)
+	}
+	return err
+}

@@ -1,0 +1,102 @@
+package reconciler
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+)
+
+// view is a snapshot of the repository with this cluster's index into it. It never changes.
+type view struct {
+	*gitstate.Snapshot
+	share []status.StageKey
+	// affected lists, for each pipeline, the stages here whose decisions read its local facts.
+	affected map[string][]status.StageKey
+}
+
+func newView(snapshot *gitstate.Snapshot, cluster string, old *view) *view {
+	if old != nil && old.Definitions == snapshot.Definitions {
+		return &view{Snapshot: snapshot, share: old.share, affected: old.affected}
+	}
+	v := &view{Snapshot: snapshot, share: plan.Share(snapshot.Definitions, cluster), affected: map[string][]status.StageKey{}}
+	for _, key := range v.share {
+		for _, pipeline := range append(v.dependencies(key), key.Pipeline) {
+			v.affected[pipeline] = append(v.affected[pipeline], key)
+		}
+	}
+	return v
+}
+
+func (v *view) dependencies(key status.StageKey) []string {
+	if p := v.Definitions.Pipelines[key.Pipeline]; p != nil && p.Stage(key.Stage) != nil {
+		return slices.Clone(p.Stage(key.Stage).DependsOn)
+	}
+	return nil
+}
+
+// fresh gives the view if the last poll succeeded. An older one may lack a pause, so it starts nothing.
+func (c *controller) fresh() *view {
+	if !c.online.Load() {
+		return nil
+	}
+	return c.view.Load()
+}
+
+// input puts the cluster's own records in the place of its branch, which may be behind.
+func (c *controller) input(v *view, own *status.Cluster) plan.Input {
+	reports := map[string]status.Report{}
+	maps.Copy(reports, v.Reports)
+	report := reports[c.Cluster]
+	report.Cluster = own
+	reports[c.Cluster] = report
+	return plan.Input{Definitions: v.Definitions, Reports: reports, History: v.Snapshot, Now: time.Now()}
+}
+
+// wakePipeline follows a change of this cluster's own facts.
+func (c *controller) wakePipeline(pipeline string) {
+	signal(c.changed)
+	v := c.view.Load()
+	if v == nil {
+		return
+	}
+	for _, key := range v.affected[pipeline] {
+		c.stages.Add(key)
+	}
+	if c.watches(v, pipeline) {
+		c.reviews.Add(pipeline)
+	}
+}
+
+func (c *controller) wakeAll() {
+	signal(c.changed)
+	for _, key := range c.store.Keys() {
+		c.stages.Add(key)
+	}
+	v := c.view.Load()
+	if v == nil {
+		return
+	}
+	for pipeline := range c.store.Facts().Watches {
+		c.cuts.Add(pipeline)
+	}
+	for pipeline := range v.Definitions.Pipelines {
+		if c.watches(v, pipeline) {
+			c.discoveries.Add(pipeline)
+			c.cuts.Add(pipeline)
+			c.reviews.Add(pipeline)
+		}
+	}
+	for _, key := range v.share {
+		c.stages.Add(key)
+	}
+}
+
+// watches says whether this cluster is beyond doubt the pipeline's watcher.
+func (c *controller) watches(v *view, pipeline string) bool {
+	p := v.Definitions.Pipelines[pipeline]
+	return p != nil && len(p.Errors) == 0 && len(v.Definitions.Config.Errors) == 0 && p.Watcher == c.Cluster
+}
