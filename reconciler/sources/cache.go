@@ -67,6 +67,8 @@ func (c *cache[T]) get(ctx context.Context, key string, load func(context.Contex
 	select {
 	case <-ctx.Done():
 		return none, ctx.Err()
+	case <-time.After(c.timeout):
+		return none, context.DeadlineExceeded
 	case result := <-done:
 		return result.Val.(T), result.Err
 	}

@@ -22,7 +22,7 @@ import (
 )
 
 // Messages are published in status, where every change costs a push. So one
-// fault must read the same at every poll, and nothing that a server wrote is quoted.
+// fault must read the same at every poll, and the bodies of error replies are left out.
 
 // plainError is a message that is fit to publish as it is.
 type plainError string
@@ -44,7 +44,11 @@ func (e reworded) Unwrap() error { return e.cause }
 
 // failure says what was being done to a source, and why it failed.
 func failure(source spec.Source, doing string, err error) error {
-	return reworded{fmt.Sprintf("%s %s: %s", doing, address(source), explain(err)), err}
+	message := explain(err)
+	if source.Git == "" || !strings.Contains(message, address(source)) {
+		message = fmt.Sprintf("%s %s: %s", doing, address(source), message)
+	}
+	return reworded{message, err}
 }
 
 func address(source spec.Source) string {
@@ -109,13 +113,15 @@ func isNotFound(err error) bool {
 var (
 	// net/http does not export its HTTP/2 errors, which name a stream.
 	brokenStream = regexp.MustCompile(`stream error: stream ID|http2: `)
+	// quotedBody is what a Git server wrote, after its status.
+	quotedBody = regexp.MustCompile(`(?s)(HTTP \d{3}[\w ]*?) \(.*\)`)
 	// volatile matches a client's address, a URL's query, a timestamp and a request id.
 	volatile = regexp.MustCompile(`\S+:\d+->|\?[^\s"]+=[^\s"]*|\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[\d.:+Z-]*|[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`)
 )
 
 // scrub makes the best of an error whose kind is unknown.
 func scrub(message string) string {
-	message, _, _ = strings.Cut(message, "\n")
+	message, _, _ = strings.Cut(quotedBody.ReplaceAllString(message, "$1"), "\n")
 	message = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) {
 			return ' '

@@ -48,9 +48,10 @@ type Options struct {
 
 // Finder talks to sources. It is safe for concurrent use.
 type Finder struct {
-	options Options
-	stop    context.CancelFunc
-	network *network
+	options  Options
+	lifetime context.Context
+	stop     context.CancelFunc
+	network  *network
 
 	// These answers change, so they last for MaxAge.
 	tagLists *cache[[]string]
@@ -79,6 +80,7 @@ func New(options Options) *Finder {
 	fixed := policy{lifetime: ctx, timeout: options.Timeout, immutable: true}
 	return &Finder{
 		options:  options,
+		lifetime: ctx,
 		stop:     stop,
 		network:  newNetwork(options),
 		tagLists: newCache(changing, 1_000_000, func(tags []string) int { return len(tags) }),

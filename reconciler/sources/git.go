@@ -2,10 +2,8 @@ package sources
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"time"
@@ -18,6 +16,9 @@ import (
 var commitPattern = regexp.MustCompile(`^[0-9a-f]{40}$`)
 
 // gitRepository is a Git source. Sources with one URL share a clone.
+//
+// Whatever may fetch runs for the Finder's lifetime, under gitstate's own longer limit.
+// Callers stop waiting at their timeout, but a large first clone goes on and serves a later poll.
 type gitRepository struct {
 	finder *Finder
 	source spec.Source
@@ -31,12 +32,10 @@ func (f *Finder) openGit(source spec.Source) (gitRepository, error) {
 		return gitRepository{}, context.Canceled
 	}
 	if f.clones[source.Git] == nil {
-		options := gitstate.Options{URL: source.Git, Credentials: f.gitCredentials, AllowHTTP: f.options.AllowHTTP, Timeout: f.options.Timeout}
-		if f.options.CacheDir != "" {
-			sum := sha256.Sum256([]byte(source.Git))
-			options.CacheDir = filepath.Join(f.options.CacheDir, fmt.Sprintf("source-%x", sum[:8]))
-		}
-		clone, err := gitstate.OpenSource(options)
+		clone, err := gitstate.OpenSource(gitstate.Options{
+			URL: source.Git, CacheDir: f.options.CacheDir, Credentials: f.gitCredentials,
+			AllowHTTP: f.options.AllowHTTP, Timeout: f.options.Timeout,
+		})
 		if err != nil {
 			return gitRepository{}, err
 		}
@@ -79,21 +78,21 @@ func (r gitRepository) digest(ctx context.Context, revision string) (string, err
 		}
 	}
 	key := fmt.Sprintf("%q %q %q", r.source.Git, revision, r.source.Paths)
-	return r.finder.digests.get(ctx, key, func(ctx context.Context) (string, error) {
-		return r.clone.LastChange(ctx, revision, r.source.Paths)
+	return r.finder.digests.get(ctx, key, func(context.Context) (string, error) {
+		return r.clone.LastChange(r.finder.lifetime, revision, r.source.Paths)
 	})
 }
 
 func (r gitRepository) created(ctx context.Context, _, commit string) (time.Time, error) {
-	return r.finder.times.get(ctx, r.source.Git+"@"+commit, func(ctx context.Context) (time.Time, error) {
-		return r.clone.Time(ctx, commit)
+	return r.finder.times.get(ctx, r.source.Git+"@"+commit, func(context.Context) (time.Time, error) {
+		return r.clone.Time(r.finder.lifetime, commit)
 	})
 }
 
-func (r gitRepository) content(ctx context.Context, artifact spec.Artifact) (templates.Content, error) {
+func (r gitRepository) content(_ context.Context, artifact spec.Artifact) (templates.Content, error) {
 	if !commitPattern.MatchString(artifact.Digest) {
 		return templates.Content{}, plainf("%q is not a full commit hash", artifact.Digest)
 	}
-	files, err := r.clone.Files(ctx, artifact.Digest, r.source.Paths)
+	files, err := r.clone.Files(r.finder.lifetime, artifact.Digest, r.source.Paths)
 	return templates.Content{Files: files}, err
 }

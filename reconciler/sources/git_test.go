@@ -2,8 +2,11 @@ package sources
 
 import (
 	"maps"
+	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -66,8 +69,37 @@ func TestGitTagsAreSelectedLikeAnyOthers(t *testing.T) {
 	wantTag(t, f.Discover(t.Context(), rejecting(pipelineOf(source), artifact.Digest)), "policy", "v1.9.0")
 	_, err := f.Resolve(t.Context(), source, "v3.0.0")
 	wantError(t, err, "not found")
+
+	time.Sleep(time.Second) // commits have whole seconds
+	must(repo.Commit("Go on", map[string]string{"rules.yaml": "later"}))
+	must(repo.Git("push", "origin", "HEAD:refs/tags/later"))
 	source.Order = spec.OrderNewest
-	wantTag(t, f.Discover(t.Context(), pipelineOf(source)), "policy", "v2.0.0-rc.1")
+	wantTag(t, f.Discover(t.Context(), pipelineOf(source)), "policy", "later")
+}
+
+func TestASlowFirstCloneServesALaterPoll(t *testing.T) {
+	t.Parallel()
+	server := gittest.New(t)
+	repo := must(server.Create("policy"))
+	must(repo.Commit("Start", map[string]string{"rules/a.yaml": "start"}))
+	var requests atomic.Int32
+	server.Wrap(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			requests.Add(1)
+			time.Sleep(500 * time.Millisecond)
+			next.ServeHTTP(w, r)
+		})
+	})
+	p := pipelineOf(spec.Source{Name: "policy", Git: repo.URL, Branch: "main", Paths: []string{"rules"}})
+	f := newFinder(t, Options{MaxAge: time.Hour})
+	// Only the wait is short, so that a slow machine cannot look like a silent server.
+	f.digests.timeout = 100 * time.Millisecond
+	wantProblem(t, f.Discover(t.Context(), p), "policy", "no answer in time")
+	for deadline := time.Now().Add(time.Minute); f.Discover(t.Context(), p).Err() != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("no answer after %d requests", requests.Load())
+		}
+	}
 }
 
 func TestPrivateGitSources(t *testing.T) {

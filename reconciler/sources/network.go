@@ -98,7 +98,7 @@ type route struct {
 
 const (
 	maxAttempts  = 3
-	maxRedirects = 10
+	maxRedirects = 8
 	retryDelay   = 200 * time.Millisecond
 )
 

@@ -17,6 +17,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/authn"
+	corev1 "k8s.io/api/core/v1"
+
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/reconciler/sources/registrytest"
 )
@@ -136,6 +139,8 @@ func TestFetchRefusesWhatIsNotTheChart(t *testing.T) {
 	wantError(t, err, "not a Helm chart")
 	_, err = f.Fetch(t.Context(), source, spec.Artifact{Digest: "image"})
 	wantError(t, err, "not a digest")
+	_, err = f.Fetch(t.Context(), source, spec.Artifact{Digest: must(registry.PushChart("redis", "large", make([]byte, maxChartBytes+1)))})
+	wantError(t, err, "limit of 20 MiB")
 
 	artifact := spec.Artifact{Digest: must(registry.PushChart("redis", "1.0.0", chartArchive("1.0.0", "good")))}
 	var damaged atomic.Bool
@@ -164,6 +169,13 @@ func TestAPrivateCA(t *testing.T) {
 	wantProblem(t, newFinder(t, Options{AllowHTTP: true}).Discover(t.Context(), pipelineOf(source)), "api", "unknown authority")
 	wantProblem(t, newFinder(t, Options{CA: []byte("ca.crt")}).Discover(t.Context(), pipelineOf(source)), "api", "no PEM certificate")
 	wantTag(t, newFinder(t, Options{CA: ca}).Discover(t.Context(), pipelineOf(source)), "api", "2.0.0")
+
+	docker := dockerSecret(host, "hunter2")
+	docker.Data["ca.crt"] = ca
+	for _, withCA := range []corev1.Secret{docker, secret("oci", "url", "oci://"+host, "ca.crt", string(ca))} {
+		keychain, _, _ := FromSecrets([]corev1.Secret{withCA})
+		wantTag(t, newFinder(t, Options{Keychain: authn.NewMultiKeychain(keychain)}).Discover(t.Context(), pipelineOf(source)), "api", "2.0.0")
+	}
 }
 
 func TestPlainHTTPBeyondLoopbackNeedsPermission(t *testing.T) {

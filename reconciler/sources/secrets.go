@@ -16,13 +16,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
 )
 
 // FromSecrets reads Docker config Secrets, and Git and Helm Secrets that have a url key.
 // An address gets the credentials with its scheme, its host and the longest prefix of
 // its path, or none. Each faulty Secret gives an error and leaves the others usable.
 func FromSecrets(secrets []corev1.Secret) (authn.Keychain, gitstate.CredentialFunc, []error) {
-	ring := keyring{registries: map[location]authn.AuthConfig{}, repositories: map[location]gitstate.Credentials{}}
+	ring := keyring{registries: map[location]registryLogin{}, repositories: map[location]repositoryLogin{}}
 	var faults []error
 	byName := func(a, b corev1.Secret) int { return cmp.Compare(a.Name, b.Name) }
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), byName) {
@@ -33,26 +34,49 @@ func FromSecrets(secrets []corev1.Secret) (authn.Keychain, gitstate.CredentialFu
 	return ring, ring.forRepository, faults
 }
 
+// appTokens outlives a reading of the Secrets, so that each reading does not make GitHub issue new tokens.
+var appTokens forge.Tokens
+
+type repositoryLogin struct {
+	credentials gitstate.Credentials
+	// app is the Secret's data if it names a GitHub App.
+	app map[string][]byte
+}
+
+// registryLogin carries a Secret's CA through the Keychain interface, which has no place for one.
+type registryLogin struct {
+	config authn.AuthConfig
+	ca     string
+}
+
+// Authorization implements authn.Authenticator.
+func (l registryLogin) Authorization() (*authn.AuthConfig, error) { return &l.config, nil }
+
 type keyring struct {
-	registries   map[location]authn.AuthConfig
-	repositories map[location]gitstate.Credentials
+	registries   map[location]registryLogin
+	repositories map[location]repositoryLogin
 }
 
 // Resolve implements authn.Keychain.
 func (k keyring) Resolve(resource authn.Resource) (authn.Authenticator, error) {
 	if l, ok := locateRegistry(resource.String()); ok {
-		if config, ok := longestMatch(k.registries, l); ok {
-			return authn.FromConfig(config), nil
+		if login, ok := longestMatch(k.registries, l); ok {
+			return login, nil
 		}
 	}
 	return authn.Anonymous, nil
 }
 
-func (k keyring) forRepository(_ context.Context, url string) (credentials gitstate.Credentials, _ error) {
+func (k keyring) forRepository(ctx context.Context, url string) (_ gitstate.Credentials, err error) {
+	var login repositoryLogin
 	if l, ok := locateURL(url); ok {
-		credentials, _ = longestMatch(k.repositories, l)
+		login, _ = longestMatch(k.repositories, l)
 	}
-	return credentials, nil
+	if login.app != nil {
+		login.credentials.Username = forge.AppUsername
+		login.credentials.Password, err = appTokens.For(ctx, url, login.app)
+	}
+	return login.credentials, err
 }
 
 // add quotes nothing of a Secret in its errors but a host.
@@ -63,13 +87,13 @@ func (k keyring) add(data map[string][]byte) error {
 		if unmarshalSecret(data[corev1.DockerConfigJsonKey], &config) != nil || len(config.Auths) == 0 {
 			return fmt.Errorf(`%s is not JSON with entries under "auths"`, corev1.DockerConfigJsonKey)
 		}
-		return k.addRegistries(config.Auths)
+		return k.addRegistries(config.Auths, data["ca.crt"])
 	case data[corev1.DockerConfigKey] != nil:
 		var auths map[string]json.RawMessage
 		if unmarshalSecret(data[corev1.DockerConfigKey], &auths) != nil {
 			return fmt.Errorf("%s is not a JSON object", corev1.DockerConfigKey)
 		}
-		return k.addRegistries(auths)
+		return k.addRegistries(auths, data["ca.crt"])
 	case data["url"] != nil:
 		return k.addRepository(data)
 	}
@@ -80,7 +104,7 @@ func unmarshalSecret(data []byte, into any) error {
 	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
 }
 
-func (k keyring) addRegistries(auths map[string]json.RawMessage) error {
+func (k keyring) addRegistries(auths map[string]json.RawMessage, ca []byte) error {
 	var faults []error
 	for _, address := range slices.Sorted(maps.Keys(auths)) {
 		l, ok := locateRegistry(address)
@@ -95,7 +119,7 @@ func (k keyring) addRegistries(auths map[string]json.RawMessage) error {
 		default:
 			// "echo USER:PASSWORD | base64" leaves a newline.
 			config.Password, config.Auth = strings.TrimRight(config.Password, "\r\n"), ""
-			faults = append(faults, claim(k.registries, l, config))
+			faults = append(faults, claim(k.registries, l, registryLogin{config: config, ca: string(bytes.TrimPrefix(ca, []byte("\ufeff")))}))
 		}
 	}
 	return errors.Join(faults...)
@@ -110,10 +134,15 @@ func (k keyring) addRepository(data map[string][]byte) error {
 	// enableOCI is how Argo CD marks a registry.
 	if strings.HasPrefix(address, "oci://") || strings.TrimSpace(string(data["enableOCI"])) == "true" {
 		if l, ok := locateRegistry(address); ok {
-			return claim(k.registries, l, authn.AuthConfig{Username: credentials.Username, Password: credentials.Password})
+			config := authn.AuthConfig{Username: credentials.Username, Password: credentials.Password}
+			return claim(k.registries, l, registryLogin{config: config, ca: string(credentials.CA)})
 		}
 	} else if l, ok := locateURL(address); ok {
-		return claim(k.repositories, l, credentials)
+		login := repositoryLogin{credentials: credentials}
+		if forge.IsApp(data) {
+			login.app = data
+		}
+		return claim(k.repositories, l, login)
 	}
 	return errors.New("url must be https://HOST/PATH, ssh://HOST/PATH, git@HOST:PATH or oci://HOST/PATH")
 }

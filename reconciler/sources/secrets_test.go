@@ -1,7 +1,11 @@
 package sources
 
 import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
 	"encoding/base64"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net/http"
@@ -9,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -84,6 +89,24 @@ func TestRepositoryCredentialsMatchBySchemeHostAndPath(t *testing.T) {
 	} {
 		if got := must(credentials(t.Context(), url)).Password; got != want {
 			t.Errorf("%s got the password %q, want %q", url, got, want)
+		}
+	}
+}
+
+func TestAGitHubAppTokenOutlivesAReadingOfTheSecrets(t *testing.T) {
+	t.Parallel()
+	var issued atomic.Int32
+	hub := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusCreated)
+		_, _ = fmt.Fprintf(w, `{"token": "token%d", "expires_at": %q}`, issued.Add(1), time.Now().Add(time.Hour).Format(time.RFC3339))
+	}))
+	defer hub.Close()
+	key := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(must(rsa.GenerateKey(rand.Reader, 2048)))})
+	app := secret("app", "url", hub.URL+"/acme", "githubAppID", "1", "githubAppInstallationID", "2", "githubAppPrivateKey", string(key), "githubAppBaseURL", hub.URL+"/api/v3")
+	for range 2 {
+		_, credentials, _ := FromSecrets([]corev1.Secret{app})
+		if got := must(credentials(t.Context(), hub.URL+"/acme/policy")); got.Username != "x-access-token" || got.Password != "token1" {
+			t.Errorf("got %+v", got)
 		}
 	}
 }
@@ -176,4 +199,24 @@ func TestRegistryCredentialsDoNotFollowARedirectToStorage(t *testing.T) {
 	if seen.Load() != "" {
 		t.Errorf("the storage saw the authorization %q", seen.Load())
 	}
+}
+
+func TestAnIdentityTokenDoesNotFollowARedirect(t *testing.T) {
+	t.Parallel()
+	registry, source := newRegistry(t, "1.0.0")
+	other, _ := newRegistry(t)
+	var password atomic.Value
+	password.Store("unused")
+	requireToken(registry, &password)
+	intercept(registry, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/token" {
+			// By name, or the library would refuse the address first.
+			http.Redirect(w, r, "http://"+strings.Replace(other.Host, "127.0.0.1", "localhost", 1), http.StatusTemporaryRedirect)
+		}
+		return r.URL.Path == "/token"
+	})
+	config := fmt.Sprintf(`{"auths": {%q: {"identitytoken": "hunter2"}}}`, registry.Host)
+	keychain, _, _ := FromSecrets([]corev1.Secret{secret("token", corev1.DockerConfigJsonKey, config)})
+	wantProblem(t, newFinder(t, Options{Keychain: keychain}).Discover(t.Context(), pipelineOf(source)), "api", "another host")
+	wantRequests(t, other)
 }

@@ -33,13 +33,15 @@ func withSession[T any](ctx context.Context, r ociRepository, operation func(*se
 	if err != nil {
 		return none, plainf("finding credentials: %s", explain(err))
 	}
-	key := fmt.Sprintf("%s %x", r.name, sha256.Sum256(fmt.Appendf(nil, "%q", *credentials)))
+	login, _ := authenticator.(registryLogin)
+	login.config = *credentials
+	key := fmt.Sprintf("%s %x", r.name, sha256.Sum256(fmt.Appendf(nil, "%q", login)))
 	s, err := f.sessions.get(ctx, key, func(ctx context.Context) (*session, error) {
 		// HTTPS comes first. A slow or untrusted server is no reason to give it up.
-		s, err := f.login(ctx, r.name, "https", *credentials)
+		s, err := f.connect(ctx, r.name, "https", login)
 		noTLS := errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, syscall.ECONNREFUSED)
 		if noTLS && f.network.allowsHTTP(r.name.RegistryStr()) {
-			return f.login(ctx, r.name, "http", *credentials)
+			return f.connect(ctx, r.name, "http", login)
 		}
 		return s, err
 	})
@@ -54,8 +56,8 @@ func withSession[T any](ctx context.Context, r ociRepository, operation func(*se
 	return result, err
 }
 
-func (f *Finder) login(ctx context.Context, repo name.Repository, scheme string, credentials authn.AuthConfig) (*session, error) {
-	route, err := f.network.route(repo.RegistryStr(), nil)
+func (f *Finder) connect(ctx context.Context, repo name.Repository, scheme string, login registryLogin) (*session, error) {
+	route, err := f.network.route(repo.RegistryStr(), []byte(login.ca))
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +69,7 @@ func (f *Finder) login(ctx context.Context, repo name.Repository, scheme string,
 		}
 		return route.RoundTrip(request)
 	})
-	authenticated, err := transport.NewWithContext(ctx, repo.Registry, authn.FromConfig(credentials),
+	authenticated, err := transport.NewWithContext(ctx, repo.Registry, authn.FromConfig(login.config),
 		transport.NewUserAgent(fixedScheme, "sluice"), []string{repo.Scope(transport.PullScope)})
 	if err != nil {
 		return nil, err
