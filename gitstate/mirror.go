@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"sluice.dev/sluice/gitstate/internal/objects"
 	"sluice.dev/sluice/gitstate/internal/wire"
@@ -46,9 +47,9 @@ type mirror struct {
 	// lock is nil when dir is temporary.
 	lock *os.File
 
-	// fetching guards what follows. Those who read a store do not need it.
+	// fetching is needed to change what follows. Those who only read the store do not wait for it.
 	fetching turn
-	store    *objects.Store
+	store    atomic.Pointer[objects.Store]
 	closed   bool
 }
 
@@ -119,14 +120,17 @@ func (m *mirror) close() error {
 	}
 	m.closed = true
 	m.remote.Close()
-	if m.store != nil {
-		m.store.Close()
+	if store := m.store.Swap(nil); store != nil {
+		store.Close()
 	}
 	return m.releaseDir()
 }
 
 // ensure returns a store that has the commits with all their history. An earlier store stays readable.
 func (m *mirror) ensure(ctx context.Context, commits ...objects.Hash) (*objects.Store, error) {
+	if store := m.store.Load(); store != nil && !store.Damaged() && len(lacking(store, commits)) == 0 {
+		return store, nil
+	}
 	if err := m.fetching.take(ctx); err != nil {
 		return nil, err
 	}
@@ -135,11 +139,11 @@ func (m *mirror) ensure(ctx context.Context, commits ...objects.Hash) (*objects.
 		return nil, errClosed
 	}
 	dir := filepath.Join(m.dir, "packs")
-	if m.store == nil {
-		m.store = objects.OpenStore(dir)
+	if m.store.Load() == nil {
+		m.store.Store(objects.OpenStore(dir))
 	}
-	store := m.store
-	missing := slices.DeleteFunc(slices.Clone(commits), store.Has)
+	store := m.store.Load()
+	missing := lacking(store, commits)
 	if store.Damaged() || len(missing) > 0 && store.Packs() >= maxPacks {
 		store, missing = objects.NewStore(dir), commits
 	}
@@ -152,12 +156,16 @@ func (m *mirror) ensure(ctx context.Context, commits ...objects.Hash) (*objects.
 	if err != nil {
 		return nil, err
 	}
-	m.store = store
-	if slices.ContainsFunc(missing, func(commit objects.Hash) bool { return !store.Has(commit) }) {
+	m.store.Store(store)
+	if len(lacking(store, missing)) > 0 {
 		store.Condemn()
 		return nil, fmt.Errorf("fetching from %s: the reply lacks a commit that was asked for", m.remote)
 	}
 	return store, nil
+}
+
+func lacking(store *objects.Store, commits []objects.Hash) []objects.Hash {
+	return slices.DeleteFunc(slices.Clone(commits), store.Has)
 }
 
 // branchPrefixes is what to list in order to call findBranch.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -28,10 +29,12 @@ type Publisher struct {
 	sequence uint64
 	// fresh says that sequence may be below what readers have stored.
 	fresh bool
-	// wrote says that this Publisher has pushed, so that a higher number can only be a rival's.
-	wrote   bool
-	encoded facts
-	blobs   objects.Set
+	// settled is the number of the last push that is accounted for, or 0 before the first. A tip above it
+	// is a rival's, unless it is among the last attempts, whose replies may have been lost.
+	settled  uint64
+	attempts [8]objects.Hash
+	encoded  facts
+	blobs    objects.Set
 
 	mu       sync.Mutex
 	expected expectation
@@ -64,6 +67,9 @@ func (r *Repository) Publisher(cluster string, key *Key, last uint64) *Publisher
 // Resume returns the newest facts on the branch that this key signed, enrolled or not, or nil if there are none.
 func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err error) {
 	w := &p.status
+	if err := w.forget(ctx); err != nil {
+		return nil, err
+	}
 	err = w.write(ctx, p.repository, func() (err error) {
 		own, s := w.own, seal{sequence: w.sequence}
 		if own == nil && !w.head.IsZero() {
@@ -91,6 +97,9 @@ func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err er
 		}
 		p.expect(w.head, own != w.own || s.sequence < p.sequence)
 		resumed, p.sequence = parsed.cluster, max(p.sequence, s.sequence)
+		if p.settled > 0 {
+			p.settled = max(p.settled, s.sequence)
+		}
 		return nil
 	})
 	return resumed, err
@@ -104,9 +113,10 @@ func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err er
 func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary string) (sequence uint64, err error) {
 	w := &p.status
 	err = w.write(ctx, p.repository, func() error {
-		rival := p.wrote && w.sequence > p.sequence
+		rival := p.settled > 0 && w.sequence > p.settled && !slices.Contains(p.attempts[:], w.head)
 		p.sequence = max(p.sequence, w.sequence)
 		if rival {
+			p.settled = w.sequence
 			return fmt.Errorf("another controller has written %s with this cluster's key: %w", w.branch.name(), ErrMoved)
 		}
 		if p.fresh {
@@ -123,6 +133,7 @@ func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary 
 		if err != nil {
 			return err
 		}
+		p.attempts[sequence%uint64(len(p.attempts))] = tip.Hash
 		p.mu.Lock()
 		p.expected.pending = tip.Hash
 		p.mu.Unlock()
@@ -132,7 +143,7 @@ func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary 
 		if err := w.push(ctx, tip, sequence); err != nil {
 			return err
 		}
-		p.wrote = true
+		p.settled = sequence
 		p.expect(tip.Hash, false)
 		return nil
 	})

@@ -137,10 +137,11 @@ func (s *Source) having(ctx context.Context, commits ...string) (*objects.Store,
 	if listErr != nil || len(refs.Hashes) == 0 {
 		return nil, err
 	}
+	maps.Copy(refs.Hashes, refs.Annotated)
 	if store, err = s.ensure(ctx, slices.Collect(maps.Values(refs.Hashes))...); err != nil {
 		return nil, err
 	}
-	if missing := slices.DeleteFunc(hashes, store.Has); len(missing) > 0 {
+	if missing := lacking(store, hashes); len(missing) > 0 {
 		return nil, fmt.Errorf("%s has no commit %s; its history may have been rewritten", s.remote, missing[0])
 	}
 	return store, nil

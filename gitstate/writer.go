@@ -109,6 +109,16 @@ func (w *writer) push(ctx context.Context, tip *objects.Tip, sequence uint64) er
 	return nil
 }
 
+// forget makes the next write look at the branch first.
+func (w *writer) forget(ctx context.Context) error {
+	if err := w.turn.take(ctx); err != nil {
+		return err
+	}
+	defer w.turn.release()
+	w.place = nil
+	return nil
+}
+
 // write takes the writer's turn, and calls attempt with the branch's state known, again if it had moved.
 func (w *writer) write(ctx context.Context, r *Repository, attempt func() error) error {
 	if err := w.turn.take(ctx); err != nil {

@@ -105,8 +105,9 @@ func restyle(node *yaml.Node) {
 	node.Style &^= yaml.FlowStyle
 	switch {
 	case node.Kind != yaml.ScalarNode:
-	case node.Tag == "!!timestamp":
-		node.Style = 0
+	case node.Style == yaml.SingleQuotedStyle:
+		// These quotes were only for flow style. Text that looks like another type has double ones.
+		node.Style, node.Tag = 0, ""
 	case node.Tag == "!!str" && plainLines.MatchString(node.Value) && !strings.HasSuffix(node.Value, "\n\n"):
 		node.Style = yaml.LiteralStyle
 	}

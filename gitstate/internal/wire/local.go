@@ -36,7 +36,7 @@ func (l local) open() (store *filesystem.Storage, bare bool, err error) {
 }
 
 func (l local) list(_ context.Context, _ operation, prefixes []string) (Refs, error) {
-	refs := Refs{Hashes: map[string]plumbing.Hash{}}
+	refs := newRefs()
 	store, _, err := l.open()
 	if err != nil {
 		return refs, err

@@ -38,7 +38,7 @@ type greeting struct {
 }
 
 func readGreeting(p *packets, prefixes []string) (*greeting, error) {
-	g := &greeting{refs: Refs{Hashes: map[string]plumbing.Hash{}}}
+	g := &greeting{refs: newRefs()}
 	banner := false
 	visit := func(line string) error {
 		switch {
@@ -79,6 +79,7 @@ func (g *greeting) common(ours ...string) string {
 	return strings.Join(slices.DeleteFunc(ours, func(c string) bool { return !slices.Contains(g.capabilities, c) }), " ")
 }
 
+// add takes a second value for a name as the peeled one.
 func (r *Refs) add(name, hash string, prefixes []string) error {
 	if !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
 		return nil
@@ -89,6 +90,9 @@ func (r *Refs) add(name, hash string, prefixes []string) error {
 	if len(r.Hashes) >= maxRefs {
 		return fmt.Errorf("there are more than %d refs", maxRefs)
 	}
+	if tag, ok := r.Hashes[name]; ok {
+		r.Annotated[name] = tag
+	}
 	r.Hashes[name] = plumbing.NewHash(hash)
 	return nil
 }
@@ -97,7 +101,7 @@ func (r *Refs) add(name, hash string, prefixes []string) error {
 type protocol struct{ link }
 
 func (p protocol) list(ctx context.Context, op operation, prefixes []string) (Refs, error) {
-	refs := Refs{Hashes: map[string]plumbing.Hash{}}
+	refs := newRefs()
 	err := p.exchange(ctx, op, uploadPack, prefixes, func(g *greeting, send func([]byte) (*packets, error)) error {
 		if !g.v2 {
 			refs = g.refs
@@ -122,14 +126,17 @@ func (p protocol) list(ctx context.Context, op operation, prefixes []string) (Re
 				return errNotGit
 			}
 			hash, name := fields[0], fields[1]
+			if err := refs.add(name, hash, prefixes); err != nil {
+				return err
+			}
 			for _, attribute := range fields[2:] {
 				if target, ok := strings.CutPrefix(attribute, "symref-target:"); ok && name == "HEAD" {
 					refs.Head = target
 				} else if peeled, ok := strings.CutPrefix(attribute, "peeled:"); ok {
-					hash = peeled
+					return refs.add(name, peeled, prefixes)
 				}
 			}
-			return refs.add(name, hash, prefixes)
+			return nil
 		})
 	})
 	return refs, err

@@ -5,6 +5,7 @@
 package wire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,8 +53,14 @@ const patience = 10
 // Refs is a part of a repository's refs, by full name. Annotated tags are peeled.
 type Refs struct {
 	Hashes map[string]plumbing.Hash
+	// Annotated has the tag objects themselves.
+	Annotated map[string]plumbing.Hash
 	// Head is the ref that HEAD names, if that was asked for and is known.
 	Head string
+}
+
+func newRefs() Refs {
+	return Refs{Hashes: map[string]plumbing.Hash{}, Annotated: map[string]plumbing.Hash{}}
 }
 
 // Request asks for a pack.
@@ -192,9 +199,12 @@ func (r *Remote) credentials(ctx context.Context) (c Credentials, err error) {
 			return c, fmt.Errorf("looking up credentials: %w", err)
 		}
 	}
-	if user := r.address.User; user != nil && c.Password == "" && r.address.Scheme != "ssh" {
-		c.Username = user.Username()
-		c.Password, _ = user.Password()
+	if user := r.address.User; user != nil && r.address.Scheme != "ssh" {
+		if c.Password == "" {
+			c.Username = user.Username()
+			c.Password, _ = user.Password()
+		}
+		c.Username = cmp.Or(c.Username, user.Username())
 	}
 	return c, nil
 }
