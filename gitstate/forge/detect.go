@@ -46,7 +46,7 @@ func isGitHub(r probeReply) bool {
 }
 
 // detect asks the repository's host what it is.
-func detect(ctx context.Context, a address, configured string, o Options) (spec.Forge, error) {
+func detect(ctx context.Context, a address, configured string, network http.RoundTripper) (spec.Forge, error) {
 	// SSH to loopback is a tunnel or a local server, and port 443 there is something else.
 	if len(a.path) < 2 || configured == "" && a.ssh && loopback(a.web.Hostname()) {
 		return spec.Forge{}, ErrNone
@@ -61,11 +61,11 @@ func detect(ctx context.Context, a address, configured string, o Options) (spec.
 	}
 	var doubt error
 	for _, p := range probes {
-		api, err := a.api(p.kind, p.root, o.AllowHTTP)
+		api, err := a.api(p.kind, p.root, true) // A probe has no token to lose over plain HTTP.
 		if err != nil {
 			return spec.Forge{}, err
 		}
-		reply, err := ask(ctx, o.network, api.JoinPath(p.path))
+		reply, err := ask(ctx, network, api.JoinPath(p.path))
 		switch {
 		case errors.Is(err, syscall.ECONNREFUSED) && a.ssh && configured == "":
 			return spec.Forge{}, ErrNone // A host that serves only SSH.

@@ -48,7 +48,7 @@ func Open(ctx context.Context, o Options) (Forge, error) {
 		}
 	}
 	if config.Type = cmp.Or(config.Type, a.wellKnown()); config.Type == "" {
-		if config, err = detect(ctx, a, config.URL, o); err != nil {
+		if config, err = detect(ctx, a, config.URL, o.network); err != nil {
 			return nil, err
 		}
 	}

@@ -84,16 +84,18 @@ func TestNoForgeIsToldFromCannotTellNow(t *testing.T) {
 		err    error
 		want   string
 	}{
-		"plain Git":            {overHTTP, 404, "not found", nil, "none"},
-		"plain Git, private":   {overHTTP, 401, "Unauthorized", nil, "none"},
-		"a page for any path":  {overHTTP, 200, "<html>", nil, "none"},
-		"a sign-in redirect":   {overHTTP, 302, "", nil, "none"},
-		"only SSH":             {overSSH, 0, "", syscall.ECONNREFUSED, "none"},
-		"down":                 {overHTTP, 0, "", syscall.ECONNREFUSED, "cannot tell"},
-		"overloaded":           {overHTTP, 503, "", nil, "cannot tell"},
-		"behind a firewall":    {overSSH, 0, "", syscall.ETIMEDOUT, "cannot tell"},
-		"Gitea, sign-in only":  {overSSH, 403, `{"message": "Only signed in user is allowed to call APIs."}`, nil, "*forge.giteaService"},
-		"GitLab, headers lost": {overSSH, 401, `{"message": "401 Unauthorized"}`, nil, "*forge.gitLab"},
+		"plain Git":             {overHTTP, 404, "not found", nil, "none"},
+		"plain Git, private":    {overHTTP, 401, "Unauthorized", nil, "none"},
+		"a page for any path":   {overHTTP, 200, "<html>", nil, "none"},
+		"a sign-in redirect":    {overHTTP, 302, "", nil, "none"},
+		"plain Git, plain HTTP": {"http://git.example/acme/deploy", 404, "", nil, "none"},
+		"Gitea, plain HTTP":     {"http://git.example/acme/deploy", 200, `{"version": "1.25.0"}`, nil, "refusing to send a token"},
+		"only SSH":              {overSSH, 0, "", syscall.ECONNREFUSED, "none"},
+		"down":                  {overHTTP, 0, "", syscall.ECONNREFUSED, "cannot tell"},
+		"overloaded":            {overHTTP, 503, "", nil, "cannot tell"},
+		"behind a firewall":     {overSSH, 0, "", syscall.ETIMEDOUT, "cannot tell"},
+		"Gitea, sign-in only":   {overSSH, 403, `{"message": "Only signed in user is allowed to call APIs."}`, nil, "*forge.giteaService"},
+		"GitLab, headers lost":  {overSSH, 401, `{"message": "401 Unauthorized"}`, nil, "*forge.gitLab"},
 	} {
 		f, err := Open(t.Context(), Options{RepoURL: c.repo, Token: fixed("secret"), network: offline(func(r *http.Request) (*http.Response, error) {
 			equal(t, "host and token of a probe", r.URL.Host+r.Header.Get("Authorization"), "git.example")

@@ -89,7 +89,7 @@ func errNoName(branch string) error {
 // Commit gives a change its author, and keeps its message from mentioning
 // people, closing issues or skipping CI. Submit and Sync call it themselves.
 func (p *Proposer) Commit(change gitstate.Change) gitstate.Change {
-	change.Message = defuse(printable(change.Message))
+	change.Message = defuseMessage(change.Message)
 	change.AuthorName = cmp.Or(change.AuthorName, p.AuthorName, "Sluice")
 	change.AuthorEmail = cmp.Or(change.AuthorEmail, p.AuthorEmail, "sluice@localhost")
 	return change

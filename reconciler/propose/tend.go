@@ -138,7 +138,7 @@ func (t *turn) refresh(ctx context.Context, p *proposal) error {
 		if changed {
 			p.statusPause = 0
 		}
-		p.statusPause = min(max(4*p.statusPause, firstRecheck), longestRecheck)
+		p.statusPause = min(max(4*p.statusPause, firstRecheck, t.in.Now.Sub(p.pr.Updated)), longestRecheck)
 		p.status, p.statusCommit, p.statusDue = wanted, p.commit, t.in.Now.Add(p.statusPause)
 	}
 

@@ -30,6 +30,17 @@ func defuse(text string) string {
 	return text
 }
 
+// defuseMessage is defuse for a commit message. Those lose all invisible characters, so it uses a hair space.
+func defuseMessage(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) || r == '\n' || r == '\t' {
+			return r
+		}
+		return -1
+	}, text)
+	return strings.ReplaceAll(defuse(text), joiner, "\u200a")
+}
+
 // printable drops what could steer a terminal or reorder a line.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
