@@ -165,7 +165,7 @@ func TestTokens(t *testing.T) {
 	}
 	equal(t, "token before password", get("token", "\ufeffa\r\n", "password", "b"), "a")
 	equal(t, "password", get("username", "git", "password", "b\n"), "b")
-	equal(t, "an SSH key", get("identity", "key"), "")
+	equal(t, "an SSH key and its passphrase", get("identity", "key", "password", "b"), "")
 
 	argo := []string{"githubAppID", "12\n", "githubAppInstallationID", "34", "githubAppPrivateKey", private, "githubAppEnterpriseBaseUrl", server.URL + "/api/v3"}
 	equal(t, "kept while fresh", []string{get(argo...), get(argo...)}, []string{"ghs_1", "ghs_1"})

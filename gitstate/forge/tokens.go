@@ -73,6 +73,9 @@ func IsApp(secret map[string][]byte) bool {
 // "token", "bearerToken" or "password", else "". Call it whenever a token is needed.
 func (t *Tokens) For(ctx context.Context, repoURL string, secret map[string][]byte) (string, error) {
 	if !IsApp(secret) {
+		if field(secret, "identity", "sshPrivateKey", "ssh-privatekey") != "" {
+			return field(secret, "token", "bearerToken"), nil // The password is the key's passphrase.
+		}
 		return field(secret, "token", "bearerToken", "password"), nil
 	}
 	a := appOf(secret)

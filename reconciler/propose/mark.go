@@ -94,10 +94,10 @@ func tampering(file string, changed spec.Files) string {
 			return fmt.Sprintf("the watcher's pull request also changes %q", other)
 		}
 	}
-	switch promotion := promotionOf(changed[file]); {
+	switch promotion, m := promotionOf(changed[file]), markOf(changed[file]); {
 	case promotion != nil && (promotion.Override != "" || promotion.SkipWaves):
 		return "the watcher's pull request sets override"
-	case promotion == nil || shortID(promotion.Release) != markOf(changed[file]).release:
+	case promotion == nil || m.release != "" && shortID(promotion.Release) != m.release:
 		return "the watcher's pull request no longer holds the release that it proposed"
 	}
 	return ""
@@ -111,7 +111,7 @@ func identical(a, b spec.Files) bool {
 }
 
 // bodyMark ends the body of a pull request that a watcher opened. It holds a digest of what the body says.
-var bodyMark = regexp.MustCompile(`<!-- sluice: watcher (\w+) -->\s*(<!-- sluice: withdrawn -->\s*)?$`)
+var bodyMark = regexp.MustCompile(`<!-- sluice: watcher (\w+) -->\s*(<!-- sluice: withdrawn -->\s*)*$`)
 
 func markBody(body, stamp string) string {
 	return fmt.Sprintf("%s\n<!-- sluice: watcher %s -->", body, stamp)

@@ -148,9 +148,17 @@ func (t *turn) read(ctx context.Context, p *proposal) error {
 	return nil
 }
 
+// tampered says how a watcher's proposal was changed since, or "". Taking the mark out does not hide it.
+func (t *turn) tampered(p *proposal) string {
+	if !p.own || len(p.files) == 0 {
+		return ""
+	}
+	return tampering(t.file, p.files)
+}
+
 // untouched says that the branch holds nothing but what a watcher pushed, or nothing that is not merged.
 func (t *turn) untouched(p *proposal) bool {
-	return p.mark.branch == p.name && (len(p.files) == 0 || tampering(t.file, p.files) == "")
+	return p.mark.branch == p.name && t.tampered(p) == ""
 }
 
 // stale says that the Promotion on the main branch has changed since a watcher made the branch.

@@ -12,6 +12,7 @@ import (
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/propose"
 )
 
 func TestANewerReleaseReplacesTheProposal(t *testing.T) {
@@ -293,10 +294,51 @@ func TestTheGatesStatus(t *testing.T) {
 		"success: override skips upstream evidence: incident",
 	})
 
+	_, err = r.gitea.Commit(prefix+"r1", "Rewrite", map[string]string{
+		"apps/shop/more.yaml": "", promotionFile: r.promotion(spec.Promotion{Release: r.release(1), Override: "x"})[promotionFile],
+	})
+	r.check(err)
+	r.restart()
+	r.expect("r1", "r2", "r2-2")
+	r.equal("gates", r.gates("r1"), "failure: the watcher's pull request sets override")
+
 	// A person's commit is not lost when the pull request is replaced.
 	r.pass(3)
 	r.expect("r2", "r2-2", "r3")
 	r.equal("branches", r.branches(), []string{"r1", "r2", "r2-2", "r3"})
+}
+
+// TestUnderBranchProtection uses the rule for the main branch that docs/forges.md gives.
+func TestUnderBranchProtection(t *testing.T) {
+	r := onGitea(t, false)
+	d := r.pass(1)
+	r.expect("r1")
+	number := r.pull("r1").Index
+	// Bringing the branch up to date changes its commit, but not whose it is.
+	r.commit("Something else", map[string]string{"notes": "x"})
+	_, err := person.API.UpdatePullRequest(person.Name, r.gitea.Name, number)
+	r.check(err)
+	_, _, err = person.API.CreateBranchProtection(person.Name, r.gitea.Name, gitea.CreateBranchProtectionOption{
+		RuleName: "main", RequiredApprovals: 1, EnableStatusCheck: true, StatusCheckContexts: []string{propose.GatesStatus},
+		EnableMergeWhitelist: true, MergeWhitelistUsernames: []string{person.Name},
+	})
+	r.check(err)
+	r.check(person.Approve(r.gitea, int(number)))
+
+	d.Health = status.Degraded
+	r.expect("r1")
+	for deadline := time.Now().Add(2 * time.Minute); !r.pull("r1").Mergeable && time.Now().Before(deadline); {
+		time.Sleep(100 * time.Millisecond)
+	}
+	merged, _, err := person.API.MergePullRequest(person.Name, r.gitea.Name, number, gitea.MergePullRequestOption{Style: gitea.MergeStyleRebase})
+	r.check(err)
+	r.equal("merged while pending", merged, false)
+
+	d.Health = status.Healthy
+	r.expect("r1")
+	r.merge("r1", gitea.MergeStyleRebase)
+	r.expect()
+	r.equal("branches", r.branches(), []string(nil))
 }
 
 func TestAForgeThatFails(t *testing.T) {

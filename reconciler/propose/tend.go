@@ -1,7 +1,6 @@
 package propose
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,7 +142,7 @@ func (t *turn) refresh(ctx context.Context, p *proposal) error {
 	}
 
 	stamp := stampOf(p.pr.Body)
-	if stamp == "" || p.promotion == nil || p.pushed && !t.untouched(p) ||
+	if stamp == "" || p.promotion == nil || t.tampered(p) != "" ||
 		stamp == t.stamp(gates) || stamp == incompleteStamp && t.in.Now.Before(p.bodyDue) {
 		return nil
 	}
@@ -162,10 +161,9 @@ func (t *turn) refresh(ctx context.Context, p *proposal) error {
 }
 
 func (t *turn) gates(p *proposal) Gates {
-	if p.pushed && !t.untouched(p) {
-		return Gates{Verdict: forge.Failure, Reason: cmp.Or(tampering(t.file, p.files), "the watcher's branch was changed")}
-	}
 	switch {
+	case t.tampered(p) != "":
+		return Gates{Verdict: forge.Failure, Reason: t.tampered(p)}
 	case p.promotion != nil:
 		return judge(t.in, t.key, *p.promotion)
 	case p.files[t.file] != nil:
