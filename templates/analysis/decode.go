@@ -58,7 +58,22 @@ func (d *decoder) enter(n *yaml.Node) *yaml.Node {
 		return nil
 	}
 	d.depth++
-	return target
+	return bareArg(target)
+}
+
+// bareArg reads {{args.NAME}} without quotes, which YAML takes for two mappings, as the text it was meant to be.
+func bareArg(n *yaml.Node) *yaml.Node {
+	inner := n
+	for range 2 {
+		if inner.Kind != yaml.MappingNode || len(inner.Content) != 2 || !isNull(inner.Content[1]) {
+			return n
+		}
+		inner = inner.Content[0]
+	}
+	if !strings.HasPrefix(inner.Value, "args.") {
+		return n
+	}
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: "{{" + inner.Value + "}}", Line: n.Line}
 }
 
 func (d *decoder) leave() { d.depth-- }
@@ -88,7 +103,7 @@ func (d *decoder) pairs(n *yaml.Node) []pair {
 			case key.ShortTag() == "!!merge":
 				merged = append(merged, d.pairs(entry[1])...)
 			case key.Kind != yaml.ScalarNode:
-				d.fail(key, `a key must be text; if this is {{args.NAME}}, put it in quotes`)
+				d.fail(key, "a key must be text")
 			case seen[key.Value] != 0:
 				d.fail(key, "%q is repeated; it is first on line %d", key.Value, seen[key.Value])
 			default:

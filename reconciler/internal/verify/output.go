@@ -149,7 +149,7 @@ func (w *tailWriter) Write(p []byte) (int, error) {
 
 // text gives at most about limit bytes of the output, or says why it gives none.
 func (o output) text(s *secrets, args []secretUse, limit int) string {
-	r := s.redactor()
+	r := s.redactor
 	var text strings.Builder
 	if why := s.blindTo(slices.Concat(args, o.secrets)); why != "" && len(o.logs) > 0 {
 		return "(output withheld: " + why + ")\n"

@@ -70,10 +70,10 @@ func (p *providers) open(log logrus.Entry, m v1alpha1.Metric) (metric.Provider, 
 			timeout = time.Duration(config.Web.TimeoutSeconds) * time.Second
 		}
 		path, err := webmetric.NewWebMetricJsonParser(m)
-		client := withOAuth(p.web.client(timeout, config.Web.Insecure, nil), config.Web.Authentication.OAuth2)
+		client := withOAuth(p.web.client(timeout, config.Web.Insecure, nil), config.Web.Authentication.OAuth2, p.task.secrets.redactor.add)
 		return webmetric.NewWebMetricProvider(log, client, path), err
 	case config.Prometheus != nil && config.Prometheus.Address != "" && !usesCloudIdentity(m):
-		client := withOAuth(p.web.client(0, config.Prometheus.Insecure, config.Prometheus.Headers), config.Prometheus.Authentication.OAuth2)
+		client := withOAuth(p.web.client(0, config.Prometheus.Insecure, config.Prometheus.Headers), config.Prometheus.Authentication.OAuth2, p.task.secrets.redactor.add)
 		api, err := prometheusapi.NewClient(prometheusapi.Config{Address: config.Prometheus.Address, Client: client})
 		if err != nil {
 			return nil, err

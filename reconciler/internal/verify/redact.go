@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -20,32 +21,42 @@ const (
 	minValue = 4
 )
 
-// redactor takes the values of Secrets out of text. It is never changed once built.
+// redactor takes the values that it has been given out of text.
 type redactor struct {
+	mu     sync.RWMutex
+	values map[string]bool
 	pieces map[string]bool
 	short  map[string]bool
 }
 
-func newRedactor(values []string) *redactor {
-	r := &redactor{pieces: map[string]bool{}, short: map[string]bool{}}
+func newRedactor(values ...string) *redactor {
+	r := &redactor{values: map[string]bool{}, pieces: map[string]bool{}, short: map[string]bool{}}
 	for _, value := range values {
-		for _, part := range parts(value) {
-			r.add(part)
-			if len(part) >= minValue {
-				for _, spelling := range spellings(part) {
-					r.add(spelling)
-				}
-			}
-		}
-		if strings.Contains(value, "\n") {
-			for line := range strings.Lines(value) {
-				if line = strings.TrimSpace(line); len(line) >= minValue {
-					r.add(line)
-				}
+		r.add(value)
+	}
+	return r
+}
+
+func (r *redactor) add(value string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.values[value] {
+		return
+	}
+	r.values[value] = true
+	for _, part := range parts(value) {
+		r.index(part)
+		if len(part) >= minValue {
+			for _, spelling := range spellings(part) {
+				r.index(spelling)
 			}
 		}
 	}
-	return r
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); len(line) >= minValue {
+			r.index(line)
+		}
+	}
 }
 
 // parts gives a value, and what in it a program would take out and print alone.
@@ -116,7 +127,7 @@ func spellings(value string) []string {
 	return slices.Compact(all)
 }
 
-func (r *redactor) add(text string) {
+func (r *redactor) index(text string) {
 	if len(text) < piece {
 		if strings.TrimSpace(text) != "" {
 			r.short[text] = true
@@ -132,6 +143,8 @@ func (r *redactor) add(text string) {
 
 // covered marks the bytes of text that belong to a value.
 func (r *redactor) covered(text string) []bool {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
 	marks := make([]bool, len(text))
 	if len(r.pieces)+len(r.short) == 0 {
 		return marks

@@ -23,6 +23,9 @@ const (
 	maxStored = 40
 )
 
+// kayentaKey names the judgement that a Kayenta measurement waits for.
+const kayentaKey = "canaryExecutionId"
+
 // report is the one place where text leaves a run, and so where it is redacted and bounded.
 func (t *task) report(final bool) Progress {
 	stored := t.redacted(maxValue, maxStored)
@@ -41,7 +44,7 @@ func (t *task) report(final bool) Progress {
 
 // redacted copies the state with each measurement's text cut to limit, and at most about so many measurements.
 func (t *task) redacted(limit, measurements int) state {
-	r, s := t.secrets.redactor(), t.state
+	r, s := t.secrets.redactor, t.state
 	s.Status = *s.Status.DeepCopy()
 	if s.Ended != nil {
 		s.Ended = &ending{s.Ended.Phase, r.head(s.Ended.Message, maxSummary)}
@@ -62,6 +65,9 @@ func (t *task) redacted(limit, measurements int) state {
 			m.Value, m.Message, m.Metadata = clean(m.Value, limit), clean(m.Message, max(limit, maxSummary/2)), essentialMetadata(m.Metadata)
 			if jobName(*m) != "" {
 				m.ResumeAt = nil
+			}
+			if id := m.Metadata[kayentaKey]; id != "" {
+				m.Metadata[kayentaKey] = clean(id, maxValue)
 			}
 		}
 	}
@@ -107,7 +113,7 @@ func withhold(text, why string) string {
 // essentialMetadata keeps what resuming a measurement needs. The rest is a service's own text.
 func essentialMetadata(metadata map[string]string) map[string]string {
 	var kept map[string]string
-	for _, key := range []string{job.JobNameKey, "canaryExecutionId", hopelessKey} {
+	for _, key := range []string{job.JobNameKey, kayentaKey, hopelessKey} {
 		if value := metadata[key]; value != "" && len(value) <= maxValue {
 			if kept == nil {
 				kept = map[string]string{}
@@ -148,7 +154,7 @@ func (t *task) logs(summaries []status.Metric) []status.MetricLog {
 			out := t.jobs.output(jobName(m))
 			entry := status.Measurement{
 				Phase: status.VerificationPhase(m.Phase), Value: m.Value,
-				Message: cmp.Or(m.Message, t.secrets.redactor().head(out.failure, maxSummary)),
+				Message: cmp.Or(m.Message, t.secrets.redactor.head(out.failure, maxSummary)),
 				Job:     jobName(m), Output: out.text(t.secrets, argSecrets(t.spec().Args), share),
 			}
 			if !m.Phase.Completed() || m.Message == terminatedMessage {

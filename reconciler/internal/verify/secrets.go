@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -23,6 +22,7 @@ const secretMaxAge = 10 * time.Second
 type secrets struct {
 	client    kubernetes.Interface
 	namespace string
+	redactor  *redactor
 
 	mu       sync.Mutex
 	readings map[[2]string]reading
@@ -30,8 +30,6 @@ type secrets struct {
 	// saw, also before a restart. Seen has those whose values this process knows.
 	versions map[string]string
 	seen     map[[2]string]bool
-	values   map[string]bool
-	built    *redactor
 }
 
 type reading struct {
@@ -43,11 +41,11 @@ type reading struct {
 func newSecrets(client kubernetes.Interface, namespace string, versions map[string]string) *secrets {
 	s := &secrets{
 		client: client, namespace: namespace,
-		readings: map[[2]string]reading{}, versions: map[string]string{}, seen: map[[2]string]bool{}, values: map[string]bool{},
+		readings: map[[2]string]reading{}, versions: map[string]string{}, seen: map[[2]string]bool{},
 	}
 	maps.Copy(s.versions, versions)
 	// The Datadog provider prefers these to a Secret.
-	s.values[os.Getenv("DD_API_KEY")], s.values[os.Getenv("DD_APP_KEY")] = true, true
+	s.redactor = newRedactor(os.Getenv("DD_API_KEY"), os.Getenv("DD_APP_KEY"))
 	return s
 }
 
@@ -75,9 +73,7 @@ func (s *secrets) read(ctx context.Context, namespace, name string) (*corev1.Sec
 		return nil, err
 	}
 	for _, value := range secret.Data {
-		if !s.values[string(value)] {
-			s.values[string(value)], s.built = true, nil
-		}
+		s.redactor.add(string(value))
 	}
 	if namespace == s.namespace {
 		s.seen[[2]string{name, secret.ResourceVersion}] = true
@@ -129,15 +125,6 @@ func (s *secrets) firstVersions() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.versions)
-}
-
-func (s *secrets) redactor() *redactor {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.built == nil {
-		s.built = newRedactor(slices.Collect(maps.Keys(s.values)))
-	}
-	return s.built
 }
 
 // clientset gives upstream a client that can only get Secrets. Whatever

@@ -51,13 +51,28 @@ func (w *webClients) client(timeout time.Duration, insecure bool, headers []v1al
 	return &http.Client{Timeout: timeout, Transport: g}
 }
 
-// withOAuth fetches tokens through the client too, so that its limits hold for the token URL.
-func withOAuth(client *http.Client, config v1alpha1.OAuth2Config) *http.Client {
+// withOAuth fetches tokens through the client too, so that its limits hold for
+// the token URL. A token is as secret as what bought it, so hide is told of each.
+func withOAuth(client *http.Client, config v1alpha1.OAuth2Config, hide func(string)) *http.Client {
 	if config.TokenURL == "" {
 		return client
 	}
+	ctx := context.WithValue(context.Background(), oauth2.HTTPClient, client)
 	credentials := clientcredentials.Config{ClientID: config.ClientID, ClientSecret: config.ClientSecret, TokenURL: config.TokenURL, Scopes: config.Scopes}
-	return credentials.Client(context.WithValue(context.Background(), oauth2.HTTPClient, client))
+	return oauth2.NewClient(ctx, hiddenTokens{credentials.TokenSource(ctx), hide})
+}
+
+type hiddenTokens struct {
+	source oauth2.TokenSource
+	hide   func(string)
+}
+
+func (h hiddenTokens) Token() (*oauth2.Token, error) {
+	token, err := h.source.Token()
+	if err == nil {
+		h.hide(token.AccessToken)
+	}
+	return token, err
 }
 
 // guard sees every request, also each one that a redirect causes.

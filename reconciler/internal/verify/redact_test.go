@@ -1,0 +1,68 @@
+package verify
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"strings"
+	"testing"
+)
+
+func TestRedaction(t *testing.T) {
+	const odd = `p@ss/"w<é> +d`
+	long := strings.Repeat("0123456789abcdefghij", 3)
+	inJSON, _ := json.Marshal(odd)
+	wrapped := base64.StdEncoding.EncodeToString([]byte(long))
+	for _, c := range []struct{ secret, text, want string }{
+		{"hunter2", "a hunter2 b xhunter2x", "a ***** b x*****x"},
+		{"hunter2\n", "a hunter2 b", "a ***** b"},
+		{"", "nothing", "nothing"},
+		{"eu", "eu in queue", "***** in queue"},
+		{odd, string(inJSON), `"*****"`},
+		{odd, fmt.Sprintf("%q %+q", odd, odd), `"*****" "*****"`},
+		{odd, "?q=" + url.QueryEscape(odd) + "&p=" + url.PathEscape(odd), "?q=*****&p=*****"},
+		{odd, base64.StdEncoding.EncodeToString([]byte(odd)), "*****="},
+		{"hunter2", base64.StdEncoding.EncodeToString([]byte("hunter2\n")), "*****="},
+		{long, wrapped[:76] + "\n" + wrapped[76:], "*****"},
+		{long, "cut by its printer: " + long[:20] + "...", "cut by its printer: *****..."},
+		{"{\n first\r\n second\n}", "1: first\n2: second\n3: }", "1: *****\n2: *****\n3: }"},
+		{"postgres://app:hunter2@db/x", "password hunter2 refused", "password ***** refused"},
+		{`{"auths": {"r": {"password": "hunter234"}}}`, "using hunter234", "using *****"},
+		{"abab", "ababab", "*****"},
+	} {
+		if got := newRedactor(c.secret).head(c.text, maxText); got != c.want {
+			t.Errorf("%q in %q gives %q, want %q", c.secret, c.text, got, c.want)
+		}
+	}
+}
+
+func TestNoCutLeavesAPartOfASecret(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, size := range []int{4, 15, 16, 17, 100, 150_000} {
+		secret := make([]byte, size)
+		for i := range secret {
+			secret[i] = byte('A' + random.IntN(26))
+		}
+		r, filler := newRedactor(string(secret)), strings.Repeat("_", 100)
+		text := filler + string(secret) + filler
+		for limit := 90; limit < 330; limit++ {
+			if got := r.head(keepHead(text, limit), limit) + r.tail(text, limit); strings.Trim(got, "_*.") != "" {
+				t.Fatalf("a secret of %d bytes, cut at %d: %s", size, limit, got)
+			}
+		}
+	}
+}
+
+func TestBase64IsRecognisedAtEveryAlignment(t *testing.T) {
+	r := newRedactor("hunter2?>")
+	for _, user := range []string{"a:", "ab:", "abc:"} {
+		for _, encoding := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			encoded := encoding.EncodeToString([]byte(user + "hunter2?>:rest"))
+			if got := r.head(encoded, maxText); len(encoded)-len(got)+len(mask) < 11 {
+				t.Errorf("%s became %s", encoded, got)
+			}
+		}
+	}
+}
