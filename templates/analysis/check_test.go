@@ -184,7 +184,9 @@ func TestTheDocumentedExamplesAreValid(t *testing.T) {
 	for _, p := range defs.Pipelines {
 		for _, stage := range p.Stages {
 			verified += len(stage.Verify)
-			for _, problem := range analysis.Check(defs, p, &stage, func(string) (string, error) { return "x", nil }) {
+			for _, problem := range analysis.Check(defs, p, &stage, func(text string) (string, error) {
+				return strings.ReplaceAll(text, "${{ release.artifacts.api.tag }}", "1.5.0"), nil
+			}) {
 				t.Error(problem)
 			}
 		}

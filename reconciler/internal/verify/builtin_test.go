@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httptest"
 	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/sirupsen/logrus"
@@ -116,7 +119,13 @@ func TestASlowEndpointHoldsUpNothingElse(t *testing.T) {
 // Not parallel: it counts the goroutines of the whole process.
 func TestForgetLeavesNoGoroutine(t *testing.T) {
 	s := verifytest.New(t, cluster)
-	endpoint := serve(t, answer(`{"ok": true}`))
+	endpoint := httptest.NewUnstartedServer(answer(`{"ok": true}`))
+	defer endpoint.Close()
+	var open atomic.Int32
+	endpoint.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		open.Add(map[http.ConnState]int32{http.StateNew: 1, http.StateClosed: -1}[state])
+	}
+	endpoint.Start()
 	for i := range 30 {
 		s.UseSpec("metrics:", web("a", endpoint.URL, fmt.Sprintf("interval: 1h, count: %d", 1+i%2)))
 		s.Sync()
@@ -128,8 +137,7 @@ func TestForgetLeavesNoGoroutine(t *testing.T) {
 	s.Eventually("the engines are gone", func() bool {
 		var stacks bytes.Buffer
 		s.Must(pprof.Lookup("goroutine").WriteTo(&stacks, 1))
-		return !strings.Contains(stacks.String(), "argo-rollouts") && !strings.Contains(stacks.String(), "verify.(*task)") &&
-			!strings.Contains(stacks.String(), "net/http.(*conn).serve")
+		return !strings.Contains(stacks.String(), "argo-rollouts") && !strings.Contains(stacks.String(), "verify.(*task)") && open.Load() == 0
 	})
 	if logrus.StandardLogger().Out != io.Discard {
 		t.Error("upstream's log is not discarded")

@@ -19,6 +19,8 @@ const (
 	margin = 4 * piece
 	// A value shorter than minValue is redacted only as a word of its own: "1" is in too much text.
 	minValue = 4
+	// maxPatterns bounds the memory that a run's Secrets can take. Beyond it, no text is let through.
+	maxPatterns = 500_000
 )
 
 // redactor takes the values that it has been given out of text.
@@ -45,16 +47,18 @@ func (r *redactor) add(value string) {
 	}
 	r.values[value] = true
 	for _, part := range parts(value) {
-		r.index(part)
-		if len(part) >= minValue {
+		// A very long value has a piece only every few bytes, which still cover all of it.
+		step := min(1+len(value)/8192, piece)
+		r.index(part, step)
+		if len(part) >= minValue && !r.full() {
 			for _, spelling := range spellings(part) {
-				r.index(spelling)
+				r.index(spelling, step)
 			}
 		}
 	}
 	for line := range strings.Lines(value) {
 		if line = strings.TrimSpace(line); len(line) >= minValue {
-			r.index(line)
+			r.index(line, piece)
 		}
 	}
 }
@@ -127,15 +131,19 @@ func spellings(value string) []string {
 	return slices.Compact(all)
 }
 
-func (r *redactor) index(text string) {
+func (r *redactor) full() bool { return len(r.pieces)+len(r.short) > maxPatterns }
+
+func (r *redactor) index(text string, step int) {
+	if r.full() {
+		return
+	}
 	if len(text) < piece {
 		if strings.TrimSpace(text) != "" {
 			r.short[text] = true
 		}
 		return
 	}
-	// A very long value has a piece only every few bytes, which still cover all of it.
-	for i, step := 0, min(1+len(text)/8192, piece); i+piece < len(text); i += step {
+	for i := 0; i+piece < len(text); i += step {
 		r.pieces[text[i:i+piece]] = true
 	}
 	r.pieces[text[len(text)-piece:]] = true
@@ -143,8 +151,6 @@ func (r *redactor) index(text string) {
 
 // covered marks the bytes of text that belong to a value.
 func (r *redactor) covered(text string) []bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
 	marks := make([]bool, len(text))
 	if len(r.pieces)+len(r.short) == 0 {
 		return marks
@@ -173,6 +179,11 @@ func inWord(text string, i int) bool {
 
 // excerpt redacts text[from:to], seeing all of text. Cutting first could leave half a value.
 func (r *redactor) excerpt(text string, from, to int) string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if r.full() && text != "" {
+		return "(withheld: the run's Secrets are too large to redact)"
+	}
 	marks := r.covered(text)
 	var out strings.Builder
 	for i := from; i < to; i++ {

@@ -3,6 +3,7 @@ package verify
 import (
 	"encoding/base64"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"math/rand/v2"
 	"net/url"
@@ -52,6 +53,28 @@ func TestNoCutLeavesAPartOfASecret(t *testing.T) {
 				t.Fatalf("a secret of %d bytes, cut at %d: %s", size, limit, got)
 			}
 		}
+	}
+}
+
+func TestTooMuchToRedactIsWithheld(t *testing.T) {
+	r, random := newRedactor(), rand.NewChaCha8([32]byte{})
+	for range 20 {
+		secret := make([]byte, 8000)
+		_, _ = random.Read(secret)
+		r.add(string(secret))
+	}
+	if got := r.head("anything", maxText); !strings.Contains(got, "withheld") || len(r.pieces) > 2*maxPatterns {
+		t.Errorf("got %q with %d pieces", got, len(r.pieces))
+	}
+}
+
+func TestARealisticCertificateBundleIsRedacted(t *testing.T) {
+	raw := make([]byte, 150_000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(raw)
+	bundle := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: raw}))
+	line := strings.Split(bundle, "\n")[1000]
+	if got := newRedactor(bundle).head("a "+line+" b", maxText); got != "a ***** b" {
+		t.Errorf("got %q", got)
 	}
 }
 

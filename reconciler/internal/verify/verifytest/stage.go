@@ -82,7 +82,7 @@ func (s *Stage) Use(file, name string) {
 // UseSpec is Use for the lines of a template's spec.
 func (s *Stage) UseSpec(lines ...string) {
 	s.Helper()
-	s.Use("apiVersion: argoproj.io/v1alpha1\nkind: AnalysisTemplate\nmetadata: {name: t}\nspec:\n  " + strings.Join(lines, "\n  "), "t")
+	s.Use("apiVersion: argoproj.io/v1alpha1\nkind: AnalysisTemplate\nmetadata: {name: t}\nspec:\n  "+strings.Join(lines, "\n  "), "t")
 }
 
 // Verifier returns the running Verifier, starting one with Options if need be.

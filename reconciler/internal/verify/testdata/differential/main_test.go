@@ -83,13 +83,16 @@ func runWithServers(m *testing.M) error {
 func start(program string, args ...string) (stop func(), err error) {
 	command := exec.Command(program, args...)
 	// No proxy, no cloud credentials.
-	command.Env, command.Stderr = []string{}, os.Stderr
+	var output strings.Builder
+	command.Env, command.Stderr = []string{}, &output
 	if err := command.Start(); err != nil {
 		return nil, fmt.Errorf("%w; run this test with: make test-rollouts", err)
 	}
 	return func() {
 		_ = command.Process.Kill()
-		_ = command.Wait()
+		if _ = command.Wait(); command.ProcessState.Exited() {
+			log.Printf("%s ended early:\n%s", program, &output)
+		}
 	}, nil
 }
 
