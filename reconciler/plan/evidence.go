@@ -23,8 +23,7 @@ type verdict struct {
 
 // Passed says whether a release has passed a stage.
 func (p *Pipeline) Passed(stage string, r spec.Release) bool {
-	s := p.stage(stage)
-	return s != nil && s.lack(r) == ""
+	return p.Lack(stage, r) == ""
 }
 
 // Failed says whether a release has failed a wave of a stage since its last retry.
@@ -35,18 +34,18 @@ func (p *Pipeline) Failed(stage string, r spec.Release) bool {
 
 // Lack says in words why a release has not passed a stage, or "" if it has.
 func (p *Pipeline) Lack(stage string, r spec.Release) string {
-	if s := p.stage(stage); s != nil {
-		return s.lack(r)
+	s := p.stage(stage)
+	switch {
+	case p.def != nil && len(p.def.Errors) > 0:
+		return p.def.Errors[0].Error()
+	case s == nil:
+		return "there is no stage " + stage
 	}
-	return "there is no stage " + stage
+	return s.lack(r)
 }
 
 func (s *stage) verdict(r spec.Release) *verdict {
-	id := r.ID()
-	if s.verdicts[id] == nil {
-		s.verdicts[id] = s.judge(r, (*member).passes)
-	}
-	return s.verdicts[id]
+	return s.verdicts.get(r, func() *verdict { return s.judge(r, (*member).passes) })
 }
 
 // judge is rule 5.
@@ -55,14 +54,14 @@ func (s *stage) judge(r spec.Release, passes func(*member, spec.Release) bool) *
 	s.countFailures(r, v)
 	for index, w := range s.waves {
 		counting := 0
-		var behind []string
+		var behind []*member
 		for _, m := range w.members {
 			if !m.counts(r) {
 				continue
 			}
 			counting++
 			if !passes(m, r) {
-				behind = append(behind, s.progress(m, r))
+				behind = append(behind, m)
 			}
 		}
 		v.counted = v.counted || counting > 0
@@ -71,17 +70,24 @@ func (s *stage) judge(r spec.Release, passes func(*member, spec.Release) bool) *
 			v.lacks[index] = s.unsureMessage()
 		case v.failedOn[index] != nil:
 			v.lacks[index] = "it failed on " + some(v.failedOn[index])
-		case counting == 0 && w.selected:
+		case counting == 0 && !s.skips(w, r, passes):
 			v.lacks[index] = s.step(index) + " has no cluster that counts"
 		case len(behind) > s.Tolerate.Of(counting):
-			v.lacks[index] = some(behind)
+			v.lacks[index] = someOf(behind, func(m *member) string { return s.progress(m, r) })
 		}
 	}
 	return v
 }
 
-// countFailures counts each in the wave where its cluster started, at the size that the wave
-// then had, so that clusters which join or move later cannot dilute it.
+// skips says whether a release gets past a wave in which no cluster counts. If all the wave's clusters joined
+// later, another must have passed it, or the rest of the stage would take it with no canary at all.
+func (s *stage) skips(w wave, r spec.Release, passes func(*member, spec.Release) bool) bool {
+	return !w.selected && (len(w.members) == 0 ||
+		slices.ContainsFunc(s.members, func(m *member) bool { return m.cluster.Enrolled && passes(m, r) }))
+}
+
+// countFailures counts each in the wave where its cluster started, at the smallest size that the
+// wave then had, so that clusters which join or move later cannot dilute it.
 func (s *stage) countFailures(r spec.Release, v *verdict) {
 	type tally struct {
 		clusters     []string
@@ -93,8 +99,11 @@ func (s *stage) countFailures(r spec.Release, v *verdict) {
 		if d == nil || !m.cluster.Enrolled {
 			continue
 		}
-		t := &tallies[max(0, min(d.Wave, len(s.waves))-1)]
-		t.clusters, t.size = append(t.clusters, m.name()), max(t.size, d.WaveSize)
+		t := &tallies[s.waveOf(d)]
+		if t.clusters == nil || d.WaveSize < t.size {
+			t.size = d.WaveSize
+		}
+		t.clusters = append(t.clusters, m.name())
 		if d.Withdrawn != status.WithdrawnReverified {
 			t.broken++
 		}
@@ -107,6 +116,9 @@ func (s *stage) countFailures(r spec.Release, v *verdict) {
 	}
 }
 
+// waveOf is the index of the wave in which a deployment started, or of the last if that is gone.
+func (s *stage) waveOf(d *status.Deployment) int { return max(0, min(d.Wave, len(s.waves))-1) }
+
 // failedWave is the first wave that the release has failed, or -1.
 func (s *stage) failedWave(r spec.Release) int {
 	return slices.IndexFunc(s.verdict(r).failedOn, func(clusters []string) bool { return clusters != nil })
@@ -115,7 +127,7 @@ func (s *stage) failedWave(r spec.Release) int {
 // lack says why the release has not passed the stage, or "".
 func (s *stage) lack(r spec.Release) string {
 	if s.Gate {
-		return s.gateLack(r)
+		return s.gateLacks.get(r, func() string { return s.gateLack(r) })
 	}
 	return s.verdict(r).lack()
 }
@@ -133,7 +145,7 @@ func (v *verdict) lack() string {
 }
 
 func (s *stage) passedOnce(r spec.Release) bool {
-	return s.judge(r, (*member).passedOnce).lack() == ""
+	return s.oncePassed.get(r, func() bool { return s.judge(r, (*member).passedOnce).lack() == "" })
 }
 
 // gateLack judges a stage without clusters, which passes what it is promoted to while its own gates are open.

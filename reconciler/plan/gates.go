@@ -26,7 +26,10 @@ func wait(reason status.Reason, format string, args ...any) []Wait {
 // gates is rules 10 and 11: it lists the closed gates.
 func (s *stage) gates(m *member, st start) []Wait {
 	r := st.release
-	waits := slices.Concat(s.holdGate(m), s.rejectionGate(r), s.tenantGate(m, st))
+	waits := slices.Concat(s.rejectionGate(r), s.tenantGate(m, st))
+	if st.cause != status.CauseHold {
+		waits = append(s.holdGate(m), waits...)
+	}
 	if st.cause.IsRollback() {
 		return waits
 	}
@@ -39,6 +42,9 @@ func (s *stage) gates(m *member, st start) []Wait {
 	waits = append(waits, s.failureGate(m, r)...)
 	if st.cause == status.CauseRebuild || s.goesBack(m, r) {
 		return waits
+	}
+	if st.cause == status.CauseAuto {
+		waits = append(waits, s.takenBackGate(r)...)
 	}
 	if !override {
 		waits = append(waits, s.upstreamGate(r)...)
@@ -55,6 +61,10 @@ func (s *stage) goesBack(m *member, r spec.Release) bool {
 }
 
 func (s *stage) upstreamGate(r spec.Release) []Wait {
+	return s.upstream.get(r, func() []Wait { return slices.Clip(s.upstreamWaits(r)) })
+}
+
+func (s *stage) upstreamWaits(r spec.Release) []Wait {
 	var waits []Wait
 	for _, name := range s.Upstream() {
 		lack := s.p.Lack(name, r)
@@ -101,6 +111,15 @@ func (s *stage) failureGate(m *member, r spec.Release) []Wait {
 		return nil
 	}
 	return wait(status.ReasonFailed, "%s %s; run `sluice retry %s %s` to try it again", r.Name, what, s.p.name, s.Name)
+}
+
+// takenBackGate keeps a person's rollback whole after an unpin: clusters that were late, or join, stay off the release too.
+func (s *stage) takenBackGate(r spec.Release) []Wait {
+	clusters := s.uptake(r).takenBack
+	if clusters == nil {
+		return nil
+	}
+	return wait(status.ReasonFailed, "%s was rolled back on %s; run `sluice promote %s %s %s` to have it again", r.Name, some(clusters), s.p.name, s.Name, r.Name)
 }
 
 func (s *stage) holdGate(m *member) []Wait {

@@ -66,49 +66,44 @@ func Reads(definitions *spec.Definitions, cluster string) []string {
 // feeders lists the stages whose evidence a stage reads, looking through gates,
 // and says whether releases can reach it straight from the watcher.
 func feeders(p *spec.Pipeline, s *spec.Stage) (stages []string, fromWatcher bool) {
-	fromWatcher = len(s.Upstream()) == 0
-	for _, name := range s.Upstream() {
-		stages = append(stages, name)
-		if upstream := p.Stage(name); upstream != nil && upstream.Gate {
-			more, root := feeders(p, upstream)
-			stages, fromWatcher = append(stages, more...), fromWatcher || root
+	for queue := []*spec.Stage{s}; len(queue) > 0; queue = queue[1:] {
+		fromWatcher = fromWatcher || len(queue[0].Upstream()) == 0
+		for _, name := range queue[0].Upstream() {
+			if slices.Contains(stages, name) {
+				continue
+			}
+			stages = append(stages, name)
+			if upstream := p.Stage(name); upstream.Gate {
+				queue = append(queue, upstream)
+			}
 		}
 	}
 	return stages, fromWatcher
 }
 
-// otherBranches lists the stages that must pass the same release as this one
-// before a later stage can take it, and that are neither before nor after it.
+// otherBranches lists the stages that must pass the same release as this one before a later stage
+// can take it, and that are neither before nor after it. It is never nil. Stages are in graph order.
 func otherBranches(p *spec.Pipeline, name string) []string {
-	before := ancestors(p, name)
-	others := map[string]bool{}
+	after := map[string]bool{name: true}
 	for i := range p.Stages {
-		join := &p.Stages[i]
-		if len(join.After) < 2 {
-			continue
-		}
-		if feeding := ancestors(p, join.Name); feeding[name] {
-			for other := range feeding {
-				if other != name && !before[other] && !ancestors(p, other)[name] {
-					others[other] = true
-				}
-			}
+		if s := &p.Stages[i]; slices.ContainsFunc(s.Upstream(), func(upstream string) bool { return after[upstream] }) {
+			after[s.Name] = true
 		}
 	}
-	return slices.Sorted(maps.Keys(others))
-}
-
-func ancestors(p *spec.Pipeline, name string) map[string]bool {
-	found := map[string]bool{}
-	for queue := []string{name}; len(queue) > 0; queue = queue[1:] {
-		for _, upstream := range p.Stage(queue[0]).Upstream() {
-			if !found[upstream] && p.Stage(upstream) != nil {
-				found[upstream] = true
-				queue = append(queue, upstream)
-			}
+	before, joined := map[string]bool{}, map[string]bool{}
+	others := []string{}
+	for i := len(p.Stages) - 1; i >= 0; i-- {
+		s := &p.Stages[i]
+		joins := joined[s.Name] || s.Name != name && after[s.Name] && len(s.After) > 1
+		for _, upstream := range s.Upstream() {
+			before[upstream] = before[upstream] || before[s.Name] || s.Name == name
+			joined[upstream] = joined[upstream] || joins
+		}
+		if joined[s.Name] && !before[s.Name] && !after[s.Name] {
+			others = append(others, s.Name)
 		}
 	}
-	return found
+	return others
 }
 
 // Promoted lists the releases whose results a pipeline's clusters must keep, however old (rule 16).

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"sort"
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
@@ -14,7 +15,8 @@ type member struct {
 	retry   *spec.Retry
 	wave    int
 
-	byName map[spec.ReleaseName][]*status.Deployment
+	// sorted holds the deployments by release, newest first, and then latest first.
+	sorted []*status.Deployment
 }
 
 func newMember(cluster *spec.Cluster, facts *status.Stage, retry *spec.Retry) *member {
@@ -31,48 +33,78 @@ func (m *member) runs(r spec.Release) bool {
 	return current != nil && current.Release.Same(r)
 }
 
-// deployments lists all of a release's deployments, newest first.
-func (m *member) deployments(r spec.Release) []*status.Deployment {
-	if m.byName == nil {
-		m.byName = map[spec.ReleaseName][]*status.Deployment{}
-		for i := range m.facts.Deployments {
-			d := &m.facts.Deployments[i]
-			m.byName[d.Release.Name] = append(m.byName[d.Release.Name], d)
+func (m *member) byRelease() []*status.Deployment {
+	if m.sorted == nil {
+		m.sorted = make([]*status.Deployment, len(m.facts.Deployments))
+		for i := range m.sorted {
+			m.sorted[i] = &m.facts.Deployments[i]
 		}
+		slices.SortStableFunc(m.sorted, func(a, b *status.Deployment) int { return b.Release.Compare(a.Release) })
 	}
-	return slices.DeleteFunc(slices.Clone(m.byName[r.Name]), func(d *status.Deployment) bool { return !d.Release.Same(r) })
+	return m.sorted
+}
+
+// deployments lists all of a release's deployments, latest first. The slice is shared.
+func (m *member) deployments(r spec.Release) []*status.Deployment {
+	all := m.byRelease()
+	start := sort.Search(len(all), func(i int) bool { return all[i].Release.Name.Compare(r.Name) <= 0 })
+	for start < len(all) && all[start].Release.Name == r.Name && !all[start].Release.Same(r) {
+		start++
+	}
+	end := min(start+1, len(all))
+	if start == end || all[start].Release.Name != r.Name {
+		return nil
+	}
+	for end < len(all) && all[end].Release.Same(r) {
+		end++
+	}
+	return all[start:end]
 }
 
 // attempt is the number that a deployment of the release would carry now.
-func (m *member) attempt(r spec.Release) int {
+func (m *member) attempt(r spec.Release) int { return m.attemptAfter(r, m.deployments(r)) }
+
+func (m *member) attemptAfter(r spec.Release, earlier []*status.Deployment) int {
 	attempt := 1
 	if m.retry != nil && m.retry.Release == r.Name {
 		attempt = m.retry.Attempt
 	}
-	for _, d := range m.deployments(r) {
+	for _, d := range earlier {
 		attempt = max(attempt, d.Attempt)
 	}
 	return attempt
 }
 
-// remembered leaves out what a retry has forgotten (rule 8). A cluster that has
-// passed the release and moved on keeps its pass: it will not run it again.
+// remembered leaves out what a retry has forgotten (rule 8). A cluster that had passed the
+// release and moved on keeps its pass, also when a rollback brings it back: it does not retry.
 func (m *member) remembered(r spec.Release) []*status.Deployment {
-	all, attempt := m.deployments(r), m.attempt(r)
-	if len(all) > 0 && !m.runs(r) && all[0].Phase == status.Passed && all[0].Withdrawn == "" {
-		attempt = all[0].Attempt
+	all := m.deployments(r)
+	attempt := m.attemptAfter(r, all)
+	if d := first(all, isVerified); d != nil && d.Attempt < attempt && standsPassed(d) && (!m.runs(r) || all[0].Attempt == attempt) {
+		attempt = d.Attempt
 	}
-	return slices.DeleteFunc(all, func(d *status.Deployment) bool { return d.Attempt < attempt })
+	if end := slices.IndexFunc(all, func(d *status.Deployment) bool { return d.Attempt < attempt }); end >= 0 {
+		return all[:end]
+	}
+	return all
 }
 
-func (m *member) started(r spec.Release) bool { return len(m.remembered(r)) > 0 }
-
-func (m *member) latest(r spec.Release, match func(*status.Deployment) bool) *status.Deployment {
-	all := m.remembered(r)
+func first(all []*status.Deployment, match func(*status.Deployment) bool) *status.Deployment {
 	if index := slices.IndexFunc(all, match); index >= 0 {
 		return all[index]
 	}
 	return nil
+}
+
+// isVerified says whether a deployment is of the kind that is verified, as all but rollbacks are.
+func isVerified(d *status.Deployment) bool { return !d.Cause.IsRollback() }
+
+func standsPassed(d *status.Deployment) bool { return d.Phase == status.Passed && d.Withdrawn == "" }
+
+func (m *member) started(r spec.Release) bool { return len(m.remembered(r)) > 0 }
+
+func (m *member) latest(r spec.Release, match func(*status.Deployment) bool) *status.Deployment {
+	return first(m.remembered(r), match)
 }
 
 // result is the release's last deployment that ended in a verdict.
@@ -85,8 +117,8 @@ func (m *member) passes(r spec.Release) bool {
 	if m.runs(r) && (m.facts.Current().Health == status.Degraded || m.facts.Vacant) {
 		return false
 	}
-	d := m.latest(r, func(d *status.Deployment) bool { return !d.Cause.IsRollback() })
-	return d != nil && d.Phase == status.Passed && d.Withdrawn == ""
+	d := m.latest(r, isVerified)
+	return d != nil && standsPassed(d)
 }
 
 // passedOnce ignores what happened after the pass. It is enough for a person to go back to the release.
@@ -106,19 +138,29 @@ func (m *member) rolledBack(r spec.Release) bool {
 	return m.latest(r, func(d *status.Deployment) bool { return d.Withdrawn == status.WithdrawnRolledBack }) != nil
 }
 
-// counts is rule 5: a cluster has no say on releases from before it joined.
-func (m *member) counts(r spec.Release) bool {
-	return r.Name.Compare(m.facts.First) >= 0 || m.started(r)
-}
-
-// highest is the newest release that the cluster has started, or nil.
-func (m *member) highest() *spec.Release {
-	var highest *spec.Release
-	for i := range m.facts.Deployments {
-		r := &m.facts.Deployments[i].Release
-		if (highest == nil || r.Compare(*highest) > 0) && m.started(*r) {
-			highest = r
+// takenBack says whether a person's Promotion took the cluster back from the release, or past it.
+func (m *member) takenBack(r spec.Release) bool {
+	all := m.facts.Deployments
+	for i := 1; i < len(all) && !all[i-1].Release.Same(r); i++ {
+		to, from := &all[i-1], &all[i]
+		if to.Cause == status.CausePromotion && to.Release.Compare(r) < 0 && from.Release.Compare(r) >= 0 && m.started(from.Release) {
+			return true
 		}
 	}
-	return highest
+	return false
+}
+
+// counts is rule 5: a cluster has no say on releases from before it joined.
+func (m *member) counts(r spec.Release) bool {
+	return r.Name.Compare(m.facts.First) >= 0 || len(m.deployments(r)) > 0
+}
+
+// highest is the newest release that the cluster runs or remembers having started, or nil.
+func (m *member) highest() *spec.Release {
+	for _, d := range m.byRelease() {
+		if m.runs(d.Release) || m.started(d.Release) {
+			return &d.Release
+		}
+	}
+	return nil
 }

@@ -52,17 +52,20 @@ func (s *stage) originFault(r spec.Release) string {
 func (p *Pipeline) unvouchedFault(r spec.Release, running *status.Deployment) string {
 	origin, commit := p.origin(r), short(r.Manifests.Commit)
 	switch {
-	case r.Name.Hotfix > 0:
-		return "a hotfix moves only by Promotion"
 	case origin.Height == 0:
 		return fmt.Sprintf("its commit %s is not on the main branch's first-parent line", commit)
+	case running != nil && p.origin(running.Release).Err != nil:
+		return fmt.Sprintf("the commit of %s, which runs, cannot be read: %v", running.Release.Name, p.origin(running.Release).Err)
 	case running != nil && origin.Height < p.origin(running.Release).Height:
 		return fmt.Sprintf("its commit %s is older than that of %s, which runs", commit, running.Release.Name)
 	}
 	for _, source := range origin.Pipeline.Sources {
-		tag := r.Artifacts[source.Name].Tag
-		if err := source.Accepts(tag); err != nil {
-			return fmt.Sprintf("source %s does not select %q: %v", source.Name, tag, err)
+		artifact := r.Artifacts[source.Name]
+		if artifact.Repository != "" && artifact.Repository != source.Repository() {
+			return fmt.Sprintf("its version of source %s is from %q", source.Name, artifact.Repository)
+		}
+		if err := source.Accepts(artifact.Tag); err != nil {
+			return fmt.Sprintf("source %s does not select %q: %v", source.Name, artifact.Tag, err)
 		}
 	}
 	return ""

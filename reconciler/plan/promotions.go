@@ -14,8 +14,7 @@ func (p *Pipeline) Newest(stage string) *spec.Release {
 		return nil
 	}
 	for _, r := range s.newerThan(nil) {
-		if s.rejectionGate(r) == nil && s.upstreamGate(r) == nil && s.failedWave(r) < 0 &&
-			s.originFault(r) == "" && p.unvouchedFault(r, nil) == "" {
+		if s.upstreamGate(r) == nil && !s.knownBad(r) && s.originFault(r) == "" && p.unvouchedFault(r, nil) == "" {
 			return &r
 		}
 	}
@@ -30,7 +29,7 @@ func (p *Pipeline) Proposal(stage string) *spec.Release {
 		return nil
 	}
 	newest := p.Newest(stage)
-	taken := s.seen()
+	taken := s.seen(spec.ReleaseName{})
 	if promotion, pinned := p.def.Promotions[stage]; pinned {
 		taken = append(taken, promotion.Release)
 	}
@@ -52,14 +51,14 @@ func (p *Pipeline) Revert(stage string) *spec.Release {
 		return nil
 	}
 	for _, m := range s.members {
-		if current := m.facts.Current(); m.rolledBack(promotion.Release) && current.Phase == status.RolledBack {
+		if current := m.facts.Current(); m.rolledBack(promotion.Release) && current.Phase == status.RolledBack && !s.knownBad(current.Release) {
 			return &current.Release
 		}
 	}
 	return nil
 }
 
-// Running is the release that people mean when they roll a stage back or retry it: the promoted one
+// Running is the release that people mean when they roll a stage back: the promoted one
 // once a cluster has started it, else the newest that a cluster runs. It is nil before the first.
 func (p *Pipeline) Running(stage string) *spec.Release {
 	s := p.stage(stage)
@@ -82,18 +81,34 @@ func (p *Pipeline) Running(stage string) *spec.Release {
 	return newest
 }
 
+// Tried is the release that people mean when they retry a stage: the promoted one, else the
+// newest that a cluster has started, even if it has since been rolled back. It is nil before the first.
+func (p *Pipeline) Tried(stage string) *spec.Release {
+	s := p.stage(stage)
+	if s == nil {
+		return nil
+	}
+	if promotion, pinned := p.def.Promotions[stage]; pinned {
+		return &promotion.Release
+	}
+	if seen := s.seen(spec.ReleaseName{}); len(seen) > 0 {
+		return &seen[0]
+	}
+	return nil
+}
+
 // Previous is the last release before the given one that passed a stage and is not known to be bad, or nil.
 func (p *Pipeline) Previous(stage string, before spec.Release) *spec.Release {
 	s := p.stage(stage)
 	if s == nil {
 		return nil
 	}
-	for _, r := range newestFirst(s.seen()) {
-		abandoned := slices.ContainsFunc(s.members, func(m *member) bool {
+	for _, r := range s.seen(spec.ReleaseName{}) {
+		abandoned := func(m *member) bool {
 			d := m.result(r)
 			return d != nil && (d.Withdrawn == status.WithdrawnWentBack || d.Withdrawn == status.WithdrawnRolledBack)
-		})
-		if r.Compare(before) < 0 && !abandoned && s.rejectionGate(r) == nil && s.passedOnce(r) {
+		}
+		if r.Compare(before) < 0 && !slices.ContainsFunc(s.members, abandoned) && s.rejectionGate(r) == nil && s.passedOnce(r) {
 			return &r
 		}
 	}
@@ -103,10 +118,14 @@ func (p *Pipeline) Previous(stage string, before spec.Release) *spec.Release {
 // Retry is what a Control must say to have a stage try a release again.
 func (p *Pipeline) Retry(stage string, r spec.Release) spec.Retry {
 	retry := spec.Retry{Release: r.Name, Attempt: 2}
+	s := p.stage(stage)
+	if s == nil {
+		return retry
+	}
 	if old := p.def.Controls[stage].Retry; old != nil && old.Release == r.Name {
 		retry.Attempt = old.Attempt + 1
 	}
-	for _, m := range p.stage(stage).members {
+	for _, m := range s.members {
 		retry.Attempt = max(retry.Attempt, m.attempt(r)+1)
 	}
 	return retry

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sort"
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
@@ -16,7 +17,7 @@ func (p *Pipeline) Releases() []spec.Release {
 	}
 	releases := append(p.cut(), Promoted(p.def)...)
 	for _, def := range p.def.Stages {
-		releases = append(releases, p.stage(def.Name).seen()...)
+		releases = append(releases, p.stage(def.Name).seen(spec.ReleaseName{})...)
 	}
 	return newestFirst(releases)
 }
@@ -41,35 +42,52 @@ func (p *Pipeline) cut() []spec.Release {
 	return releases
 }
 
-// seen lists the releases that the stage's clusters have started, or that a gate is promoted to.
-func (s *stage) seen() []spec.Release {
-	var releases []spec.Release
+// seen lists, newest first, the releases from a name on that the stage's clusters have started, or that a gate is promoted to.
+func (s *stage) seen(from spec.ReleaseName) []spec.Release {
 	if promotion, pinned := s.p.def.Promotions[s.Name]; pinned && s.Gate {
-		releases = append(releases, promotion.Release)
+		return []spec.Release{promotion.Release}
 	}
+	return s.deployed(func(d *status.Deployment) bool { return d.Release.Name.Compare(from) >= 0 })
+}
+
+// deployed lists the releases of the stage's deployments that match, newest first.
+func (s *stage) deployed(match func(*status.Deployment) bool) []spec.Release {
+	var releases []spec.Release
+	var listed memo[bool]
 	for _, m := range s.members {
 		for i := range m.facts.Deployments {
-			releases = append(releases, m.facts.Deployments[i].Release)
+			if d := &m.facts.Deployments[i]; match(d) {
+				listed.get(d.Release, func() bool { releases = append(releases, d.Release); return true })
+			}
 		}
 	}
-	return releases
+	return newestFirst(releases)
 }
 
 // newerThan lists the releases on their way to the stage, newest first. A nil floor gives all.
 func (s *stage) newerThan(floor *spec.Release) []spec.Release {
-	if s.offered == nil {
-		releases := s.p.cut()
-		names, _ := feeders(s.p.def, s.Stage)
-		for _, name := range names {
-			releases = append(releases, s.p.stage(name).seen()...)
-		}
-		s.offered = newestFirst(slices.DeleteFunc(releases, func(r spec.Release) bool { return r.Name.Hotfix > 0 }))
+	var from spec.ReleaseName
+	if floor != nil {
+		from = floor.Name
 	}
-	end := 0
-	for end < len(s.offered) && (floor == nil || s.offered[end].Compare(*floor) > 0) {
-		end++
+	// One cluster needs only the top of the list. A second question gets all of it.
+	if s.offeredFrom == nil {
+		s.gather(from)
+	} else if from.Compare(*s.offeredFrom) < 0 {
+		s.gather(spec.ReleaseName{})
 	}
-	return s.offered[:end]
+	return s.offered[:sort.Search(len(s.offered), func(i int) bool { return floor != nil && s.offered[i].Compare(*floor) <= 0 })]
+}
+
+// gather finds what is on its way. A hotfix never is: it moves only by Promotion (rule 2).
+func (s *stage) gather(from spec.ReleaseName) {
+	releases := s.p.cut()
+	names, _ := feeders(s.p.def, s.Stage)
+	for _, name := range names {
+		releases = append(releases, s.p.stage(name).seen(from)...)
+	}
+	releases = slices.DeleteFunc(releases, func(r spec.Release) bool { return r.Name.Hotfix > 0 || r.Name.Compare(from) < 0 })
+	s.offered, s.offeredFrom = newestFirst(releases), &from
 }
 
 func newestFirst(releases []spec.Release) []spec.Release {
@@ -80,6 +98,9 @@ func newestFirst(releases []spec.Release) []spec.Release {
 // Cut is rule 2. Given the version that each source selects now, it returns the release that
 // should be the watcher's newest: the newest in use if that has the same content, else a new one.
 func (p *Pipeline) Cut(artifacts map[string]spec.Artifact) (spec.Release, error) {
+	if p.def == nil || len(p.def.Errors) > 0 {
+		return spec.Release{}, fmt.Errorf("pipeline %s is missing or invalid at the head; run `sluice validate`", p.name)
+	}
 	head := p.in.History.Origin(p.name, p.in.History.Head())
 	if head.Err != nil {
 		return spec.Release{}, fmt.Errorf("reading pipeline %s at the head: %w", p.name, head.Err)
@@ -112,7 +133,10 @@ func (p *Pipeline) Cut(artifacts map[string]spec.Artifact) (spec.Release, error)
 
 // HotfixName is the next free name for a hotfix of a release.
 func (p *Pipeline) HotfixName(base spec.ReleaseName) spec.ReleaseName {
-	names := slices.Collect(maps.Keys(p.def.Rejections))
+	var names []spec.ReleaseName
+	if p.def != nil {
+		names = slices.Collect(maps.Keys(p.def.Rejections))
+	}
 	for _, r := range p.Releases() {
 		names = append(names, r.Name)
 	}

@@ -59,7 +59,7 @@ func (s *stage) heldRollback(m *member, fallback *spec.Release) *start {
 
 func (m *member) failedItself() bool {
 	current := m.facts.Current()
-	return current.Phase == status.Failed && current.Withdrawn != status.WithdrawnReverified && m.started(current.Release)
+	return current.Phase == status.Failed && current.Withdrawn != status.WithdrawnReverified
 }
 
 // movedByPeers says whether other clusters' reports have caused a rollback since
@@ -82,17 +82,15 @@ func (m *member) movedByPeers() bool {
 
 // fallback is the newest release before the running one that passed here and is not known to be bad.
 func (s *stage) fallback(m *member) *spec.Release {
-	current := m.facts.Current()
-	var best *spec.Release
-	for i := range m.facts.Deployments {
-		d := &m.facts.Deployments[i]
-		r := &d.Release
-		if d.Phase != status.Passed || r.Compare(current.Release) >= 0 || best != nil && r.Compare(*best) <= 0 {
-			continue
-		}
-		if m.result(*r) == d && d.Withdrawn == "" && s.rejectionGate(*r) == nil && s.failedWave(*r) < 0 {
-			best = r
+	for _, d := range m.byRelease() {
+		r := d.Release
+		if standsPassed(d) && r.Compare(m.facts.Current().Release) < 0 && m.result(r) == d && !s.knownBad(r) {
+			return &r
 		}
 	}
-	return best
+	return nil
+}
+
+func (s *stage) knownBad(r spec.Release) bool {
+	return s.rejectionGate(r) != nil || s.failedWave(r) >= 0
 }

@@ -15,28 +15,31 @@ func (s *stage) decide(m *member, d *Decision) {
 	d.Action = Continue
 	d.Standby = Standby{Rollback: s.OnFailure == spec.FailureRollback, Fallback: fallback}
 
-	asked := s.asked(m, d)
-	for _, st := range []*start{s.heldRollback(m, fallback), asked, s.rollback(m, fallback), s.rebuild(m, fallback), s.offer(m, d, asked), s.resettle(m)} {
+	var next *start
+	for _, st := range []*start{s.heldRollback(m, fallback), s.asked(m, d), s.rollback(m, fallback), s.rebuild(m, fallback), s.offer(m, d), s.resettle(m)} {
 		if st == nil {
 			continue
 		}
-		waits := s.gates(m, *st)
-		if st.cause == status.CauseHold {
-			waits = slices.DeleteFunc(waits, func(w Wait) bool { return w.Reason == status.ReasonHeld })
-		}
-		if len(waits) == 0 {
-			d.Action, d.Next, d.Waiting = Deploy, s.deployment(m, *st), m.refusal(st.release)
-			return
-		}
-		d.addWaits(waits)
-	}
-	d.addWaits(s.holdGate(m))
-	if current != nil && len(s.rejectionGate(current.Release)) > 0 {
-		d.addWaits(s.rejectionGate(current.Release))
-		if current.Phase.Busy() {
-			d.Action = Interrupt
+		if waits := s.gates(m, *st); len(waits) > 0 {
+			d.addWaits(waits)
+		} else if next == nil || m.refusal(next.release) != nil && m.refusal(st.release) == nil {
+			// What the cluster has refused must not stand in the way of a rollback or a fix.
+			next = st
 		}
 	}
+	var rejected []Wait
+	if current != nil {
+		rejected = s.rejectionGate(current.Release)
+	}
+	interrupt := rejected != nil && current.Phase.Busy()
+	if next != nil && (!interrupt || m.refusal(next.release) == nil) {
+		d.Action, d.Next, d.Waiting = Deploy, s.deployment(m, *next), m.refusal(next.release)
+		return
+	}
+	if interrupt {
+		d.Action = Interrupt
+	}
+	d.addWaits(slices.Concat(s.holdGate(m), rejected))
 	if current != nil && len(d.Waiting) == 0 {
 		d.addWaits(s.afterFailure(m, d.Target))
 	}
@@ -100,82 +103,6 @@ func (s *stage) asked(m *member, d *Decision) *start {
 		return &start{release: current.Release, cause: status.CauseRetry}
 	}
 	return nil
-}
-
-// offer is the second half of rule 8, for an auto stage. When the cluster may take nothing,
-// it gives the newest release that is on its way, so that the closed gates are reported.
-func (s *stage) offer(m *member, d *Decision, asked *start) *start {
-	if _, pinned := s.p.def.Promotions[s.Name]; pinned || s.Promotion != spec.PromoteAuto {
-		return nil
-	}
-	current := m.facts.Current()
-	if current != nil && asked == nil {
-		d.Target = &current.Release
-	}
-	newer := s.newerThan(m.highest())
-	allowed := slices.DeleteFunc(slices.Clone(newer), func(r spec.Release) bool { return m.runs(r) || !s.mayTake(m, r) })
-	if current != nil && current.Unfinished() && !s.Supersede && len(s.rejectionGate(current.Release)) == 0 {
-		// Rule 9: a cluster finishes what it has started, unless a person retries another release.
-		allowed = slices.DeleteFunc(allowed, func(r spec.Release) bool { return m.attempt(r) == 1 || len(m.deployments(r)) == 0 })
-		newer = nil
-	}
-	if len(allowed) > 0 {
-		r := s.choose(m, allowed)
-		d.Target = &r
-		return &start{release: r, cause: status.CauseAuto}
-	}
-	if len(newer) > 0 && !m.runs(newer[0]) {
-		d.addWaits(s.gates(m, start{release: newer[0], cause: status.CauseAuto}))
-	}
-	return nil
-}
-
-// mayTake holds the gates that depend on the release. The others delay every release alike.
-func (s *stage) mayTake(m *member, r spec.Release) bool {
-	return r.Name.Hotfix == 0 &&
-		s.rejectionGate(r) == nil &&
-		s.upstreamGate(r) == nil &&
-		s.waveGate(m, r) == nil &&
-		s.failureGate(m, r) == nil &&
-		!s.passedOver(m, r) &&
-		s.originGate(m, start{release: r}) == nil
-}
-
-// passedOver keeps a wave from walking down through bad releases one cluster at a time: once
-// a release has failed there, older ones that none of the wave has started are left alone.
-func (s *stage) passedOver(m *member, r spec.Release) bool {
-	if slices.ContainsFunc(s.waves[m.wave].members, func(peer *member) bool { return len(peer.deployments(r)) > 0 }) {
-		return false
-	}
-	return slices.ContainsFunc(s.newerThan(&r), func(newer spec.Release) bool { return s.verdict(newer).failedOn[m.wave] != nil })
-}
-
-// choose is rule 9. The releases are newest first.
-func (s *stage) choose(m *member, releases []spec.Release) spec.Release {
-	// A cluster moves on from a release that it refused as soon as there is a newer one.
-	if refused := slices.IndexFunc(releases, func(r spec.Release) bool { return m.refusal(r) != nil }); refused >= 0 {
-		releases = releases[:max(refused, 1)]
-	}
-	if len(releases) == 1 || m.facts.Current() == nil {
-		return releases[0]
-	}
-	peers := slices.Clone(s.waves[m.wave].members)
-	for _, name := range otherBranches(s.p.def, s.Name) {
-		peers = append(peers, s.p.stage(name).members...)
-	}
-	best, most := releases[0], -1
-	for _, r := range releases {
-		started := 0
-		for _, peer := range peers {
-			if peer != m && peer.started(r) {
-				started++
-			}
-		}
-		if started > most {
-			best, most = r, started
-		}
-	}
-	return best
 }
 
 // resettle deploys the running release again when the cluster's vars or labels have changed its render.

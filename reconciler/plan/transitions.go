@@ -69,7 +69,7 @@ func withdraw(deployments []status.Deployment, left, next status.Deployment) {
 			d.Withdrawn = status.WithdrawnRolledBack
 		case d.Release.Compare(next.Release) > 0:
 			d.Withdrawn = status.WithdrawnWentBack
-		case wasLeft && left.Health == status.Degraded && d.Phase == status.Passed && d.Withdrawn == "":
+		case wasLeft && left.Health == status.Degraded && standsPassed(d):
 			d.Withdrawn = status.WithdrawnDegraded
 		}
 	}
@@ -82,7 +82,7 @@ func Trim(facts *status.Stage, promoted []spec.Release, now time.Time) {
 		return
 	}
 	highest := newMember(nil, facts, nil).highest()
-	lastPass := slices.IndexFunc(facts.Deployments, func(d status.Deployment) bool { return d.Phase == status.Passed && d.Withdrawn == "" })
+	lastPass := slices.IndexFunc(facts.Deployments, func(d status.Deployment) bool { return standsPassed(&d) })
 	var kept []status.Deployment
 	for i, d := range facts.Deployments {
 		recent := i < keepResults || i < mostResults && now.Sub(d.Started) <= keepFor
@@ -109,10 +109,11 @@ func Restore(facts *status.Stage, found []status.Deployment) {
 	slices.SortStableFunc(all, func(a, b status.Deployment) int { return b.Serial - a.Serial })
 	all = slices.CompactFunc(all, func(a, b status.Deployment) bool { return a.Serial == b.Serial })
 	// A result that was away while the cluster went back has missed its withdrawal.
+	var oldest *spec.Release
 	for i := range all {
-		d := &all[i]
-		wentBack := func(later status.Deployment) bool { return later.Release.Compare(d.Release) < 0 }
-		if d.Withdrawn == "" && slices.ContainsFunc(all[:i], wentBack) {
+		if d := &all[i]; oldest == nil || d.Release.Compare(*oldest) <= 0 {
+			oldest = &d.Release
+		} else if d.Withdrawn == "" {
 			d.Withdrawn = status.WithdrawnWentBack
 		}
 	}

@@ -18,8 +18,17 @@ type stage struct {
 	// unsure names the clusters whose files are too broken to tell whether, or where, they belong.
 	unsure []string
 
-	verdicts map[spec.ReleaseID]*verdict
-	offered  []spec.Release
+	// What follows is worked out once for all the stage's clusters.
+	verdicts   memo[*verdict]
+	gateLacks  memo[string]
+	oncePassed memo[bool]
+	upstream   memo[[]Wait]
+	uptakes    memo[*uptake]
+	// offered holds the releases on their way here, from the name offeredFrom on.
+	offered     []spec.Release
+	offeredFrom *spec.ReleaseName
+	failed      []spec.Release
+	branches    []string
 }
 
 // wave is one step of rule 5. It holds only enrolled clusters.
@@ -36,7 +45,7 @@ func (p *Pipeline) stage(name string) *stage {
 	if def == nil {
 		return nil
 	}
-	s := &stage{Stage: def, p: p, verdicts: map[spec.ReleaseID]*verdict{}}
+	s := &stage{Stage: def, p: p}
 	for _, c := range clustersOf(p.in.Definitions, def) {
 		s.members = append(s.members, newMember(c, p.facts(name, c.Name), p.def.Controls[name].Retry))
 	}
@@ -160,10 +169,15 @@ func (s *stage) step(index int) string {
 }
 
 // some joins the first few items, so that a message about a fleet stays short.
-func some(items []string) string {
-	const most = 3
-	if len(items) <= most {
-		return strings.Join(items, ", ")
+func some(items []string) string { return someOf(items, func(item string) string { return item }) }
+
+func someOf[T any](items []T, describe func(T) string) string {
+	texts := make([]string, min(len(items), 3))
+	for i := range texts {
+		texts[i] = describe(items[i])
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	if len(texts) == len(items) {
+		return strings.Join(texts, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(texts, ", "), len(items)-len(texts))
 }
