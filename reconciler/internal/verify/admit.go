@@ -42,7 +42,7 @@ func (t *task) admit(m v1alpha1.Metric) error {
 		return errors.New("the builtin verifier runs no plugins; set verifier: rollouts on the stage")
 	case !limited(t.Tenant):
 		if builtin && usesCloudIdentity(m) && !t.options.CloudIdentity {
-			return errors.New("it needs the controller's cloud identity, which is off; start the controller with --cloud-identity")
+			return errors.New("it needs the controller's cloud identity, which is off; start the controller with --cloud-identity=aws")
 		}
 		return nil
 	case kind == job.ProviderType:

@@ -147,6 +147,16 @@ func TestStopEndsTheJob(t *testing.T) {
 	}
 }
 
+func TestForgettingAnUnfinishedRunEndsItsJob(t *testing.T) {
+	s := newStage(t)
+	g := newGate(s)
+	s.UseSpec("metrics:", job{script: g.script("true")}.String())
+	g.awaitStart()
+	if s.Must(s.Verifier().Forget(t.Context(), s.Request)); len(s.Jobs()) != 0 {
+		t.Error("the Job is still there")
+	}
+}
+
 func TestAFailedMetricStopsTheOthersJobs(t *testing.T) {
 	s := newStage(t)
 	s.UseSpec("metrics:", job{script: "sleep 600"}.String(), web("a", serve(t, answer(`{"ok": false}`)).URL))

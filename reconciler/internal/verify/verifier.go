@@ -145,7 +145,11 @@ func (v *Verifier) Forget(ctx context.Context, req Request) error {
 	v.mu.Lock()
 	delete(v.tasks, req.ID)
 	v.mu.Unlock()
-	if err == nil {
+	if err == nil && !t.latest().Summary.Phase.Done() {
+		// A Stop that failed must not leave a Job running for ever.
+		err = t.stopJobs(ctx)
+	}
+	if !transient(err) {
 		err = t.cleanUp(ctx, v.knows)
 	}
 	if transient(err) {
