@@ -1,0 +1,92 @@
+{{- $controller := .Values.controller -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "sluice.metadata" (list . "sluice") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "sluice.selector" "controller" | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "sluice.selector" "controller" | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- /* These are read once, at the start. */}}
+        {{- $files := list .Values.key .Values.ca.certificates .Values.git.signers | toJson | sha256sum }}
+        {{- merge (dict "sluice.dev/files" $files) .Values.podAnnotations | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: sluice
+      {{- include "sluice.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "sluice.selector" "controller" | nindent 14 }}
+      containers:
+        - name: controller
+          args:
+            {{- include "sluice.controllerArgs" . | nindent 12 }}
+          {{- include "sluice.container" . | nindent 10 }}
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            timeoutSeconds: 5
+          env:
+            {{- include "sluice.env" . | nindent 12 }}
+            {{- with $controller.extraEnv }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          volumeMounts:
+            {{- include "sluice.mounts" . | nindent 12 }}
+            {{- if .Values.git.signers }}
+            - {name: signers, mountPath: /etc/sluice/signers, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- include "sluice.volumes" . | nindent 8 }}
+        {{- if .Values.git.signers }}
+        - name: signers
+          configMap: {name: sluice-signers}
+        {{- end }}
+
+{{- define "sluice.controllerArgs" -}}
+{{- $controller := .Values.controller -}}
+{{- $integrations := .Values.integrations -}}
+- controller
+- --listen=:8080
+- --cache-dir=/tmp/cache
+- --leader-elect=true
+- --deployer=sluice-deployer
+- --publish-logs={{ $controller.publishLogs }}
+{{- include "sluice.flag" (list "cluster" .Values.cluster) }}
+{{- include "sluice.flag" (list "namespace" .Release.Namespace) }}
+{{- include "sluice.repositoryFlags" . }}
+{{- include "sluice.flag" (list "git-secret" (include "sluice.gitSecret" .)) }}
+{{- include "sluice.flag" (list "allowed-namespaces" (.Values.deployer.allowedNamespaces | default .Values.deployer.namespaces | join ",")) }}
+{{- include "sluice.flag" (list "interval" $controller.interval) }}
+{{- include "sluice.flag" (list "push-interval" $controller.pushInterval) }}
+{{- include "sluice.flag" (list "resync" $controller.resync) }}
+{{- include "sluice.flag" (list "workers" (int $controller.workers)) }}
+{{- include "sluice.flag" (list "job-deadline" $controller.jobDeadline) }}
+{{- include "sluice.flag" (list "cloud-identity" (join "," $controller.cloudIdentity)) }}
+{{- include "sluice.flag" (list "webhook-secret" $controller.webhookSecretName) }}
+{{- include "sluice.flag" (list "log-level" $controller.logLevel) }}
+{{- include "sluice.flag" (list "log-encoding" $controller.logEncoding) }}
+{{- include "sluice.flag" (list "argocd" $integrations.argocd) }}
+{{- include "sluice.flag" (list "argocd-namespace" $integrations.argocdNamespace) }}
+{{- include "sluice.flag" (list "rollouts" $integrations.rollouts) }}
+{{- include "sluice.flag" (list "rollouts-instance-id" $integrations.rolloutsInstanceID) }}
+{{- if include "sluice.caConfigMap" . }}
+- --ca-file=/etc/sluice/ca/ca.crt
+{{- end }}
+{{- if .Values.git.signers }}
+- --signers-file=/etc/sluice/signers/allowed_signers
+{{- end }}
+{{- range $controller.extraArgs }}
+- {{ quote . }}
+{{- end }}
+{{- end }}

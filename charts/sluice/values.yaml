@@ -1,0 +1,134 @@
+# This cluster's name in the repository. Required.
+cluster: ""
+
+# The cluster's signing key, as "sluice cluster add" wrote it: --set-file key=FILE.
+# It goes into the Secret sluice-key, which outlives the release. If it is empty,
+# the controller uses that Secret as it finds it, or makes a new key.
+key: ""
+
+git:
+  # The repository. Required.
+  url: ""
+  # The main branch. Empty means the remote's HEAD.
+  branch: ""
+  # The folder with Sluice's files.
+  path: sluice
+  # An existing Secret with the credentials, under Flux's or Argo CD's key names.
+  secretName: ""
+  # Instead of secretName, a token for a Secret that the chart makes: --set-file git.token=FILE.
+  token: ""
+  username: ""
+  # Send credentials over plain HTTP.
+  allowHTTP: false
+  # The keys that may sign the main branch, as the text of an allowed-signers file.
+  signers: ""
+
+image:
+  repository: sluice
+  # Empty means the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+# One replica leads; the others stand by.
+replicas: 1
+
+controller:
+  interval: 30s
+  # Empty means a third of the interval.
+  pushInterval: ""
+  resync: 10m
+  workers: 8
+  # Empty means the controller's default.
+  jobDeadline: ""
+  publishLogs: true
+  # Clouds whose workload identity may be used for registries: aws, gcp, azure.
+  cloudIdentity: []
+  # A Secret whose key "token" authenticates POST /webhook. Empty turns that off.
+  webhookSecretName: ""
+  logLevel: info
+  logEncoding: json
+  extraArgs: []
+  extraEnv: []
+
+# The account that the controller impersonates in order to deploy and verify.
+deployer:
+  # Confines it to these namespaces, which must exist. The release then has no cluster-wide rights.
+  namespaces: []
+  # Patterns outside which the controller refuses to deploy. Empty means deployer.namespaces, or any.
+  allowedNamespaces: []
+  # Replace its RBAC rules: everything if it is cluster-wide, the usual workload kinds if it is confined.
+  rules: []
+  extraRules: []
+  # The tenants' service accounts that the controller may impersonate, wherever the deployer may act.
+  tenantAccounts: ["*"]
+
+integrations:
+  # auto, required or disabled.
+  argocd: auto
+  rollouts: auto
+  argocdNamespace: argocd
+  rolloutsInstanceID: ""
+
+serviceAccount:
+  # For the controller's account, such as those of a cloud's workload identity.
+  annotations: {}
+
+# Certificates to trust besides the public roots: PEM text, or a ConfigMap that holds it.
+ca:
+  certificates: ""
+  configMapName: ""
+  configMapKey: ca.crt
+
+proxy:
+  http: ""
+  https: ""
+  # The API server and the cluster's own names are always added.
+  noProxy: []
+
+# The limit leaves room for four renders of 512 MiB at once.
+resources:
+  requests: {cpu: 100m, memory: 256Mi}
+  limits: {memory: 3Gi}
+
+# The most that /tmp, which holds the Git cache, may take.
+cacheSize: 4Gi
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+
+networkPolicy:
+  enabled: false
+  # Peers that may reach the metrics and the webhook. Empty means none.
+  from: []
+  # Egress rules. Empty leaves egress open.
+  egress: []
+
+serviceMonitor:
+  enabled: false
+  interval: 1m
+  labels: {}
+
+# The read-only dashboard. It has no login: put access control in front of it.
+ui:
+  enabled: false
+  replicas: 1
+  # A Secret with read-only credentials for a private repository.
+  secretName: ""
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  # With networkPolicy.enabled, the peers that may reach it. Empty means none.
+  from: []
+  ingress:
+    enabled: false
+    host: ""
+    className: ""
+    annotations: {}
+    tlsSecretName: ""
