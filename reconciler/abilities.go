@@ -3,7 +3,6 @@ package reconciler
 import (
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
@@ -14,8 +13,6 @@ import (
 
 	"sluice.dev/sluice/gitstate/status"
 )
-
-const rolloutsIntegration = "rollouts"
 
 // abilities follows what the API server serves, so that a CRD installed later needs no restart.
 type abilities struct {
@@ -84,48 +81,4 @@ func (a *abilities) capabilities() status.Capabilities {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.known
-}
-
-func (a *abilities) rollouts() status.Integration {
-	switch {
-	case a.options.Rollouts == IntegrationDisabled:
-		return status.IntegrationDisabled
-	case slices.Contains(a.capabilities().Kinds["argoproj.io/v1alpha1"], "AnalysisRun"):
-		return status.IntegrationAvailable
-	}
-	return status.IntegrationMissing
-}
-
-// rolloutsUsable says why a stage cannot have "verifier: rollouts" here.
-func (a *abilities) rolloutsUsable() error {
-	switch a.rollouts() {
-	case status.IntegrationDisabled:
-		return fmt.Errorf("the Argo Rollouts integration is disabled on cluster %s; enable it, or use verifier: builtin", a.options.Cluster)
-	case status.IntegrationMissing:
-		return fmt.Errorf("cluster %s has no Argo Rollouts (the AnalysisRun CRD is missing); install it, or use verifier: builtin", a.options.Cluster)
-	}
-	return nil
-}
-
-// followAbilities publishes changes, and warns once each time that Argo Rollouts is found missing.
-func (c *controller) followAbilities(ctx context.Context) {
-	var reported status.Integration
-	for {
-		if now := c.abilities.rollouts(); now != reported {
-			if now == status.IntegrationMissing {
-				c.Log.Info("Warning: Argo Rollouts is not installed. Only stages with verifier: rollouts need it, and it is found without a restart")
-			} else {
-				c.Log.Info("Integration", "rollouts", now)
-			}
-			reported = now
-			c.wakeAll()
-		}
-		signal(c.changed)
-		if !sleep(ctx, min(max(c.Interval, 2*time.Second), time.Minute)) {
-			return
-		}
-		if err := c.abilities.refresh(ctx); err != nil {
-			c.Log.V(1).Info("Cannot list the cluster's APIs", "error", err.Error())
-		}
-	}
 }

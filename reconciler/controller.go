@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/status"
@@ -85,7 +86,7 @@ func (p *process) lead(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.verifier.Run(ctx) })
 	for _, run := range []func(context.Context){
-		c.poll, c.publish, c.followAbilities,
+		c.poll, c.publish, c.followIntegrations, c.followFleet,
 		func(ctx context.Context) { c.store.FollowHolds(ctx, c.stages.Add) },
 		c.stages.serve, c.restores.serve, c.discoveries.serve, c.cuts.serve, c.reviews.serve,
 	} {
@@ -115,7 +116,11 @@ func (c *controller) connect() error {
 	if err != nil {
 		return err
 	}
-	if c.deployer, err = deploy.New(c.Kubernetes); err != nil {
+	deployer := rest.CopyConfig(c.Kubernetes)
+	if c.Deployer != "" {
+		deployer.Impersonate = rest.ImpersonationConfig{UserName: "system:serviceaccount:" + c.Namespace + ":" + c.Deployer}
+	}
+	if c.deployer, err = deploy.New(deployer); err != nil {
 		return err
 	}
 	git := c.Git
@@ -127,7 +132,7 @@ func (c *controller) connect() error {
 
 	finding := sources.Options{
 		Keychain: authn.NewMultiKeychain(c.secrets, cloud), Git: c.secrets.forSource,
-		AllowHTTP: git.AllowHTTP, MaxAge: min(c.Interval/2, 10*time.Second),
+		AllowHTTP: git.AllowHTTP, CA: c.CA, MaxAge: min(c.Interval/2, 10*time.Second),
 	}
 	if git.CacheDir != "" {
 		finding.CacheDir = filepath.Join(git.CacheDir, "sources")
@@ -136,7 +141,7 @@ func (c *controller) connect() error {
 	c.verifier = verify.New(verify.Options{
 		Namespace: c.Namespace, InstanceID: c.RolloutsInstanceID, JobDeadline: c.JobDeadline,
 		CloudIdentity:     slices.Contains(c.CloudIdentity, "aws"),
-		RolloutsAvailable: c.abilities.rolloutsUsable,
+		RolloutsAvailable: func() error { return c.abilities.usable(argoRollouts) },
 		Changed:           func(key status.StageKey) { c.stages.Add(key) },
 	})
 	return nil

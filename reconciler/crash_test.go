@@ -39,8 +39,7 @@ func (f *fuse) install(o *reconciler.Options) {
 				defer f.mu.Unlock()
 			}
 			if f.blown.Load() {
-				<-r.Context().Done()
-				return nil, r.Context().Err()
+				return nil, errors.New("killed")
 			}
 			response, err := next.RoundTrip(r)
 			if r.Method != http.MethodGet {
@@ -125,7 +124,9 @@ func TestBriefOutagesDeleteNothing(t *testing.T) {
 	home := clustertest.New(t, "dev").Cluster("dev")
 	w.homes["dev"] = home
 	w.commit(version("1"), pipeline("", autoDev+", onRemove: delete"))
-	w.run("dev", quickResync, func(o *reconciler.Options) { o.LeaderElection.Enable, o.LeaderElection.LeaseDuration = true, 3*time.Second })
+	w.run("dev", quickResync, func(o *reconciler.Options) {
+		o.LeaderElection.Enable, o.LeaderElection.LeaseDuration = true, 3*time.Second
+	})
 	w.await("dev", "r1 Passed")
 	uid := w.object("dev", "version").UID
 

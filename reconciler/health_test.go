@@ -20,7 +20,7 @@ func (w *world) switched() (files, func(ready bool)) {
 		}
 	}
 	set(true)
-	return deployment(`image: api, readinessProbe: {periodSeconds: 1, failureThreshold: 1, exec: {command: [test, -e, "` + flag + `"]}}`), set
+	return deployment(`image: api, command: [sleep, "600"], readinessProbe: {periodSeconds: 1, failureThreshold: 1, exec: {command: [test, -e, "` + flag + `"]}}`), set
 }
 
 func TestAnImageThatCannotBePulledNeverPasses(t *testing.T) {

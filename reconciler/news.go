@@ -53,6 +53,7 @@ func compare(old, now *status.Cluster) news {
 	} else if old.Controller != now.Controller || !reflect.DeepEqual(old.Integrations, now.Integrations) || !reflect.DeepEqual(old.Capabilities, now.Capabilities) {
 		n.add(early, "Report the cluster's version and APIs")
 	}
+	n.compareFleet(old, now)
 	for key, stage := range now.Stages {
 		if old.Stages[key] != stage {
 			n.compareStage(key, old.Stages[key], stage)

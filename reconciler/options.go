@@ -18,10 +18,11 @@ import (
 
 // The defaults of Options.
 const (
-	DefaultNamespace = "sluice-system"
-	DefaultInterval  = 30 * time.Second
-	DefaultResync    = 10 * time.Minute
-	DefaultWorkers   = 8
+	DefaultNamespace       = "sluice-system"
+	DefaultArgoCDNamespace = "argocd"
+	DefaultInterval        = 30 * time.Second
+	DefaultResync          = 10 * time.Minute
+	DefaultWorkers         = 8
 )
 
 // IntegrationMode says whether an outside controller is used.
@@ -41,6 +42,8 @@ type Options struct {
 	Kubernetes *rest.Config
 	// Namespace holds the controller's records, key and Lease.
 	Namespace string
+	// Deployer is a service account in Namespace, which is impersonated to deploy and verify. Empty impersonates nobody.
+	Deployer string
 	// AllowedNamespaces are patterns outside which nothing is deployed, whatever Git says. Nil allows all.
 	AllowedNamespaces []string
 
@@ -48,6 +51,8 @@ type Options struct {
 	Git gitstate.Options
 	// GitSecret names the Secret with the repository's credentials.
 	GitSecret string
+	// CA holds PEM certificates to trust, besides the system's, for Git, the forge and sources.
+	CA []byte
 	// ForgeToken opens pull requests when there is no GitSecret.
 	ForgeToken string
 	// Key signs the status. If nil, it is read from a Secret, which is made if need be.
@@ -63,6 +68,13 @@ type Options struct {
 	Resync time.Duration
 	// Workers is how many stages are worked on at once.
 	Workers int
+
+	ArgoCD IntegrationMode
+	// ArgoCDNamespace holds Argo CD's Applications and cluster Secrets.
+	ArgoCDNamespace string
+
+	// Fleet registers Cluster API clusters. Pinniped and Kasten turn on this cluster's part in those.
+	Fleet, Pinniped, Kasten bool
 
 	Rollouts           IntegrationMode
 	RolloutsInstanceID string
@@ -92,10 +104,12 @@ func (o *Options) complete() error {
 	if min(o.Interval, o.PushInterval, o.Resync, o.JobDeadline) < 0 || o.Workers < 0 {
 		return errors.New("intervals, deadlines and the number of workers cannot be negative")
 	}
-	o.Rollouts = cmp.Or(o.Rollouts, IntegrationAuto)
-	if o.Rollouts != IntegrationAuto && o.Rollouts != IntegrationRequired && o.Rollouts != IntegrationDisabled {
-		return fmt.Errorf("the Argo Rollouts integration is %q, but must be auto, required or disabled", o.Rollouts)
+	for _, i := range integrations {
+		if mode := i.mode(o); mode != "" && mode != IntegrationAuto && mode != IntegrationRequired && mode != IntegrationDisabled {
+			return fmt.Errorf("--%s is %q, but must be auto, required or disabled", i.name, mode)
+		}
 	}
+	o.ArgoCDNamespace = cmp.Or(o.ArgoCDNamespace, DefaultArgoCDNamespace)
 	o.Namespace = cmp.Or(o.Namespace, DefaultNamespace)
 	o.Interval = cmp.Or(o.Interval, DefaultInterval)
 	o.PushInterval = cmp.Or(o.PushInterval, o.Interval/3)

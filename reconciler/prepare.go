@@ -2,7 +2,6 @@ package reconciler
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -10,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sluice.dev/sluice/gitstate"
-	"sluice.dev/sluice/gitstate/status"
 	"sluice.dev/sluice/reconciler/internal/deploy"
 )
 
@@ -32,7 +30,7 @@ func (p *process) prepare(ctx context.Context) error {
 	if err := p.patiently(ctx, "making namespace "+p.Namespace, func() error { return p.ensureNamespace(ctx) }); err != nil {
 		return err
 	}
-	if err := p.patiently(ctx, "looking for Argo Rollouts", func() error { return p.requireRollouts(ctx) }); err != nil {
+	if err := p.patiently(ctx, "looking for integrations", func() error { return p.requireIntegrations(ctx) }); err != nil {
 		return err
 	}
 	if p.Key == nil {
@@ -58,20 +56,6 @@ func (p *process) ensureNamespace(ctx context.Context) error {
 		return nil
 	}
 	return err
-}
-
-func (p *process) requireRollouts(ctx context.Context) error {
-	if p.Rollouts != IntegrationRequired {
-		return nil
-	}
-	found := newAbilities(p.kube.Discovery(), &p.Options)
-	if err := found.refresh(ctx); err != nil {
-		return err
-	}
-	if found.rollouts() != status.IntegrationAvailable {
-		return errors.New("it is required, but this cluster has no AnalysisRun CRD; install it, or set --rollouts=auto")
-	}
-	return nil
 }
 
 func (p *process) loadKey(ctx context.Context) error {

@@ -138,7 +138,8 @@ func (c *controller) publishLogs(ctx context.Context, box *outbox) {
 func (c *controller) facts(published *status.Cluster) *status.Cluster {
 	facts := c.store.Facts()
 	facts.Name, facts.Controller, facts.Capabilities = c.Cluster, c.Version, c.abilities.capabilities()
-	facts.Integrations = map[string]status.Integration{rolloutsIntegration: c.abilities.rollouts()}
+	facts.Integrations = c.abilities.integrations()
+	c.addFleetFacts(facts, published)
 	if published != nil {
 		// A record that cannot be read must not erase the failures that it held.
 		for key, stage := range published.Stages {

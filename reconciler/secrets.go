@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -111,7 +112,14 @@ func (s *secrets) forSource(ctx context.Context, url string) (gitstate.Credentia
 	if err != nil {
 		return gitstate.Credentials{}, err
 	}
-	return found.git(ctx, url)
+	return s.trusting(found.git(ctx, url))
+}
+
+func (s *secrets) trusting(credentials gitstate.Credentials, err error) (gitstate.Credentials, error) {
+	if len(s.options.CA) > 0 {
+		credentials.CA = slices.Concat(credentials.CA, []byte("\n"), s.options.CA)
+	}
+	return credentials, err
 }
 
 // forRepository serves the main and the status repository. The status repository takes a
@@ -125,7 +133,7 @@ func (s *secrets) forRepository(ctx context.Context, url string) (gitstate.Crede
 	}
 	if s.options.GitSecret == "" {
 		if s.options.Git.Credentials == nil {
-			return gitstate.Credentials{}, nil
+			return s.trusting(gitstate.Credentials{}, nil)
 		}
 		return s.options.Git.Credentials(ctx, url)
 	}
@@ -141,7 +149,7 @@ func (s *secrets) forRepository(ctx context.Context, url string) (gitstate.Crede
 	if err != nil {
 		return credentials, fmt.Errorf("using Secret %s/%s: %w", s.options.Namespace, s.options.GitSecret, err)
 	}
-	return credentials, nil
+	return s.trusting(credentials, nil)
 }
 
 func (s *secrets) forgeToken(ctx context.Context) (string, error) {

@@ -59,7 +59,7 @@ func TestATenantActsAsItsServiceAccount(t *testing.T) {
 		clusterFile("dev", "", `tenants: [{pipelines: [app], namespaces: ["$ID-dev"], serviceAccount: deployer}]`))
 	w.runAll()
 	account := "system:serviceaccount:" + w.namespace("dev") + ":deployer"
-	w.awaitWaiting("dev", status.ReasonUnavailable, account)
+	w.awaitWaiting("dev", status.ReasonTenant, account)
 
 	w.ensureNamespace("dev", w.namespace("dev"))
 	rbac := w.homes["dev"].Clientset.RbacV1()

@@ -113,7 +113,9 @@ func TestAJobSurvivesARestartAndItsOutputIsPublishedWithoutSecrets(t *testing.T)
 	const password = "correct-horse-battery"
 	dir := t.TempDir()
 	w.createSecret("dev", w.namespace("dev"), "db", map[string]string{"password": password})
-	w.onProbe(func(rw http.ResponseWriter, r *http.Request) { _, _ = fmt.Fprintf(rw, `{"echo": %q}`, r.Header.Get("X-Key")) })
+	w.onProbe(func(rw http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintf(rw, `{"echo": %q}`, r.Header.Get("X-Key"))
+	})
 	w.commit(
 		pipeline("", "name: dev, clusters: [dev], promotion: auto, render: null, verify: [{template: echo}, {template: probe, args: {path: x}}]"),
 		jobTemplate(fmt.Sprintf("echo ran >> %[1]s/runs; until test -e %[1]s/go; do sleep 0.1; done; echo cannot log in with $PASSWORD; exit 1", dir),
@@ -206,5 +208,6 @@ func TestArgoRolloutsIsOptionalAndFoundWithoutARestart(t *testing.T) {
 
 	w.run("dev", func(o *reconciler.Options) { o.Rollouts = reconciler.IntegrationDisabled })
 	w.until("detected", "Disabled", detected)
+	w.commit(control("dev", "retry: {release: r1, attempt: 2}"))
 	w.await("dev", "is disabled")
 }

@@ -26,15 +26,18 @@ type Cluster struct {
 // Tenant is what a group of pipelines may do on one cluster.
 type Tenant struct {
 	// Pipelines and Namespaces are names, in which * stands for any text.
-	Pipelines  []string `yaml:"pipelines"`
-	Namespaces []string `yaml:"namespaces"`
+	Pipelines  []string `json:"pipelines,omitempty" yaml:"pipelines"`
+	Namespaces []string `json:"namespaces,omitempty" yaml:"namespaces"`
 	// ServiceAccount, in the stage's namespace, is impersonated for all the tenant's work.
-	ServiceAccount string `yaml:"serviceAccount"`
+	ServiceAccount string `json:"serviceAccount,omitempty" yaml:"serviceAccount"`
 	// RequirePromotion lets only a Promotion file deploy; "promotion: auto" waits.
-	RequirePromotion bool `yaml:"requirePromotion"`
+	RequirePromotion bool `json:"requirePromotion,omitempty" yaml:"requirePromotion"`
 	// AnalysisHosts are all that analysis may call besides Jobs, as HOST or HOST:PORT.
-	AnalysisHosts []string `yaml:"analysisHosts"`
+	AnalysisHosts []string `json:"analysisHosts,omitempty" yaml:"analysisHosts"`
+	// ArgoCDProjects and ArgoCDDestinations are all that its stages may deploy through, with * for any text.
+	ArgoCDProjects     []string `json:"argocdProjects,omitempty" yaml:"argocdProjects"`
+	ArgoCDDestinations []string `json:"argocdDestinations,omitempty" yaml:"argocdDestinations"`
 	// Unrestricted lifts the limits on namespaces, cluster-scoped objects and
 	// analysis, for the platform team's own pipelines.
-	Unrestricted bool `yaml:"unrestricted"`
+	Unrestricted bool `json:"unrestricted,omitempty" yaml:"unrestricted"`
 }

@@ -12,7 +12,6 @@ import (
 
 // unsupported lists the fields that are reserved but not implemented. Ignoring one would be unsafe.
 var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[Stage]():   {"argocd"},
 	reflect.TypeFor[Cluster](): {"registers"},
 	reflect.TypeFor[Config]():  {"pinniped", "kasten"},
 }

@@ -126,6 +126,9 @@ func (d *decoder) checkStage(p *Pipeline, s *Stage) {
 	if s.Render != nil {
 		d.checkRender(p, s.Render)
 	}
+	if s.ArgoCD != nil {
+		d.checkArgoCD(p, s)
+	}
 	if d.has(&s.Timeout) && s.Timeout == 0 {
 		d.errorf(&s.Timeout, "timeout must be longer than zero")
 	}

@@ -82,8 +82,8 @@ func (d *decoder) checkTenant(t *Tenant) {
 		d.errorf(&t.ServiceAccount, "serviceAccount: %s is not the name of a ServiceAccount; it is looked up in the stage's namespace", quote(t.ServiceAccount))
 	}
 	switch {
-	case t.Unrestricted && len(t.Namespaces)+len(t.AnalysisHosts) > 0:
-		d.errorf(&t.Unrestricted, "an unrestricted tenant is not limited by namespaces or analysisHosts; remove one or the other")
+	case t.Unrestricted && len(t.Namespaces)+len(t.AnalysisHosts)+len(t.ArgoCDProjects)+len(t.ArgoCDDestinations) > 0:
+		d.errorf(&t.Unrestricted, "an unrestricted tenant is not limited by namespaces, analysisHosts or the lists for Argo CD; remove one or the other")
 	case !t.Unrestricted && len(t.Namespaces) == 0:
 		d.warnf(t, "this tenant has no namespaces, so its pipelines can deploy nothing; list some, or set unrestricted")
 	}
