@@ -83,7 +83,7 @@ func TestStageFaults(t *testing.T) {
 		{withStage("soak: 1m\nsoak: 2m"), 9, "first on line 8"},
 		{withStage("promotion: atuo"), 8, `did you mean "auto"`},
 		{withStage("adopt: maybe"), 8, "neither true nor false"},
-		{withStage("argocd: {application: A_b}"), 8, "application: "},
+		{withStage("argocd: {application: a}"), 8, "has argocd but no render"},
 		{withStage("clusterSelector: {}"), 6, "exactly one of clusters"},
 		{withStage("namespace: Shop"), 8, "not a valid name"},
 		{withStage("tolerate: 100%"), 8, "never lose all"},
