@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -46,8 +45,10 @@ func (p *Pipeline) stage(name string) *stage {
 		return nil
 	}
 	s := &stage{Stage: def, p: p}
-	for _, c := range clustersOf(p.in.Definitions, def) {
-		s.members = append(s.members, newMember(c, p.facts(name, c.Name), p.def.Controls[name].Retry))
+	clusters, retry := clustersOf(p.in.Definitions, def), p.def.Controls[name].Retry
+	s.members = make([]*member, len(clusters))
+	for i, c := range clusters {
+		s.members[i] = newMember(c, p.facts(name, c.Name), retry)
 	}
 	s.findUnsure()
 	s.formWaves()
@@ -77,17 +78,21 @@ func selects(s *spec.Stage, c *spec.Cluster) bool {
 
 // clustersOf lists a stage's clusters by name.
 func clustersOf(definitions *spec.Definitions, s *spec.Stage) []*spec.Cluster {
-	names := slices.Values(s.Clusters)
-	if s.ClusterSelector != nil {
-		names = maps.Keys(definitions.Clusters)
-	}
-	var clusters []*spec.Cluster
-	for _, name := range slices.Compact(slices.Sorted(names)) {
-		if c := definitions.Clusters[name]; c != nil && selects(s, c) {
+	clusters := make([]*spec.Cluster, 0, 8)
+	for _, name := range s.Clusters {
+		if c := definitions.Clusters[name]; c != nil {
 			clusters = append(clusters, c)
 		}
 	}
-	return clusters
+	if s.ClusterSelector != nil {
+		for _, c := range definitions.Clusters {
+			if selects(s, c) {
+				clusters = append(clusters, c)
+			}
+		}
+	}
+	slices.SortFunc(clusters, func(a, b *spec.Cluster) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(clusters)
 }
 
 func (s *stage) findUnsure() {

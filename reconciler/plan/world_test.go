@@ -19,7 +19,7 @@ import (
 
 // world is a scenario's repository and clusters. It is the repository's spec.History too.
 type world struct {
-	t *testing.T
+	t testing.TB
 	// at and block are the line being run. detail explains the last answer.
 	at, block, detail string
 	expectations      int
@@ -49,7 +49,7 @@ type commit struct {
 	gone, unreadable bool
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t testing.TB) *world {
 	return &world{
 		t: t, files: fstest.MapFS{}, commits: map[string]*commit{"": {}}, pipeline: "shop", tag: "1.0.0",
 		now:      time.Date(2026, time.January, 5, 12, 0, 0, 0, time.UTC),
