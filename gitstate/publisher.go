@@ -20,10 +20,10 @@ import (
 // maxForeign is how many commits of others Resume looks through for one of its own.
 const maxForeign = 1000
 
-// Publisher writes one cluster's status and logs branches. It is safe for concurrent use.
+// Publisher writes one cluster's status, logs and rendered branches. It is safe for concurrent use.
 type Publisher struct {
-	repository   *Repository
-	status, logs writer
+	repository             *Repository
+	status, logs, rendered writer
 
 	// The status writer's turn guards these.
 	sequence uint64
@@ -59,8 +59,9 @@ func (r *Repository) Publisher(cluster string, key *Key, last uint64) *Publisher
 	r.published[cluster] = nil
 	return &Publisher{
 		repository: r, sequence: last, fresh: last == 0,
-		status: writer{branch: clusterBranch{statusPrefix, cluster}, key: key, turn: newTurn()},
-		logs:   writer{branch: clusterBranch{logsPrefix, cluster}, key: key, turn: newTurn()},
+		status:   writer{branch: clusterBranch{statusPrefix, cluster}, key: key, turn: newTurn()},
+		rendered: writer{branch: clusterBranch{renderedPrefix, cluster}, key: key, turn: newTurn()},
+		logs:     writer{branch: clusterBranch{logsPrefix, cluster}, key: key, turn: newTurn()},
 	}
 }
 

@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"time"
@@ -40,7 +41,7 @@ func (t *turn) readPolicy(standby plan.Standby) {
 	tenant, allowed := cluster.Tenant(t.key.Pipeline)
 	t.record.Policy = store.Policy{
 		Timeout: stage.Timeout, Soak: stage.Soak, Adopt: stage.Adopt, OnRemove: stage.OnRemove,
-		Standby: standby, Tenant: tenant, Barred: !allowed, Reverify: stage.Reverify.String(),
+		ArgoCD: stage.ArgoCD, Standby: standby, Tenant: tenant, Barred: !allowed, Reverify: stage.Reverify.String(),
 	}
 	if current != nil {
 		t.record.Policy.Analysis = t.resolveAnalysis(current.Release)
@@ -60,13 +61,13 @@ func (t *turn) resolveAnalysis(release spec.Release) store.Analysis {
 	return store.Analysis{Verifier: stage.Verifier, Run: run, Digest: digest(string(stage.Verifier) + run.Digest())}
 }
 
-// settings identifies the cluster's vars and labels. Without Git they are taken to be unchanged.
+// settings identifies the cluster's vars and labels, and the way through Argo CD. Without Git they are taken to be unchanged.
 func (t *turn) settings() string {
 	if t.git == nil {
 		return t.record.Work.Settings
 	}
-	cluster, _, _ := t.head()
-	return digest(fmt.Sprintf("%q %q", cluster.Labels, cluster.Vars))
+	cluster, _, stage := t.head()
+	return digest(fmt.Sprintf("%q %q %q", cluster.Labels, cluster.Vars, *cmp.Or(stage.ArgoCD, &spec.ArgoCD{})))
 }
 
 func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }

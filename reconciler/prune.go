@@ -15,6 +15,15 @@ import (
 func (t *turn) prune(ctx context.Context) error {
 	work := t.record.Work
 	wanted := deploy.Union(work.Objects, work.Hooks)
+	// An Application that is let go must not bring back what is pruned next.
+	if err := t.releaseApplications(ctx, t.record.Facts.Vacant); err != nil {
+		return err
+	}
+	if work.Pin != nil {
+		// What this controller never applied itself is Argo CD's to prune.
+		applied := slices.DeleteFunc(slices.Clone(t.record.Inventory), func(ref deploy.Ref) bool { return ref.UID == "" && !ref.Hook })
+		t.record.Inventory = deploy.Union(applied, wanted)
+	}
 	if stale := deploy.Subtract(t.record.Inventory, wanted); len(stale) > 0 {
 		claimed := t.claimedElsewhere(ctx)
 		wanted = deploy.Union(wanted, slices.DeleteFunc(stale, func(ref deploy.Ref) bool { return !claimed(ref) }))
@@ -61,7 +70,7 @@ func (t *turn) leave(ctx context.Context) error {
 		if err := t.prune(ctx); err != nil {
 			return err
 		}
-		if len(record.Inventory) > 0 {
+		if len(record.Inventory)+len(record.Applications) > 0 {
 			t.comeBack(t.lookInterval())
 			return nil
 		}

@@ -139,7 +139,7 @@ func (t *turn) compareSettings(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		outdated = digest != stored.Digest || made.Namespace != stored.Namespace
+		outdated = digest != stored.Digest || made.Namespace != stored.Namespace || t.rewired()
 	}
 	t.record.Facts.Outdated, t.record.Work.Settings = outdated, settings
 	return nil

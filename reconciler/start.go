@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -24,9 +25,9 @@ func (t *turn) start(ctx context.Context, next status.Deployment) error {
 		return nil
 	}
 	made, err := t.renderFor(ctx, next)
-	var set *deploy.Set
+	var checked intent
 	if err == nil {
-		set, err = t.check(ctx, made, next)
+		checked, err = t.check(ctx, made, next)
 	}
 	if err != nil {
 		return t.refuse(ctx, next.Release, err)
@@ -39,32 +40,55 @@ func (t *turn) start(ctx context.Context, next status.Deployment) error {
 	if err != nil {
 		return err
 	}
-	t.begin(next, stored, set)
+	t.begin(next, stored, checked)
 	if err := t.save(ctx); err != nil {
 		return err
 	}
-	t.set = set
+	t.set = checked.set
 	t.log.Info("Deploying", "release", next.Release.Name, "cause", next.Cause)
 	return nil
 }
 
-func (t *turn) check(ctx context.Context, made rendering, next status.Deployment) (*deploy.Set, error) {
+// intent is a deployment that has been checked against the cluster. It has either a set or a pin.
+type intent struct {
+	set            *deploy.Set
+	pin            *store.Pin
+	objects, hooks []deploy.Ref
+}
+
+func (t *turn) check(ctx context.Context, made rendering, next status.Deployment) (intent, error) {
 	actor, err := t.actor(made.Namespace)
 	if err != nil {
-		return nil, err
+		return intent{}, err
+	}
+	if t.record.Policy.ArgoCD != nil {
+		return t.pinFor(ctx, actor, made, next)
 	}
 	set, err := actor.Prepare(ctx, made.objects, t.claim())
-	if err != nil || len(set.Refs()) > 0 || t.git == nil || next.Cause.IsRollback() {
-		return set, err
+	if err != nil {
+		return intent{}, err
+	}
+	return intent{set: set, objects: set.Refs(), hooks: set.HookRefs()}, t.checkNotEmpty(next, len(set.Refs()), len(made.objects))
+}
+
+// checkNotEmpty lets a stage do without objects only if it says so, or has had none to lose and is there to verify or run hooks.
+func (t *turn) checkNotEmpty(next status.Deployment, objects, withHooks int) error {
+	if objects > 0 || t.git == nil || next.Cause.IsRollback() {
+		return nil
 	}
 	_, _, stage := t.head()
-	released := t.git.Origin(t.key.Pipeline, next.Release.Manifests.Commit).Pipeline.Stage(t.key.Stage)
-	onlyVerifies := released.Render == nil || len(set.HookRefs()) > 0
-	if stage.AllowEmpty || onlyVerifies && len(t.record.Work.Objects) == 0 {
-		return set, nil
+	released := t.git.Origin(t.key.Pipeline, next.Release.Manifests.Commit).Pipeline
+	onlyVerifies := withHooks > 0 || released != nil && released.Stage(stage.Name) != nil && released.Stage(stage.Name).Render == nil
+	if stage.AllowEmpty || onlyVerifies && len(t.record.Work.Objects) == 0 && len(t.record.Applications) == 0 {
+		return nil
 	}
-	return nil, spec.Problem{Position: stage.Position, Message: fmt.Sprintf(
+	return spec.Problem{Position: stage.Position, Message: fmt.Sprintf(
 		"stage %s renders no objects, which would delete all that it has; set allowEmpty: true if that is meant", stage.Name)}
+}
+
+func (t *turn) goesBack(next status.Deployment) bool {
+	current := t.record.Facts.Current()
+	return current != nil && next.Cause != status.CauseRebuild && next.Release.Compare(current.Release) < 0
 }
 
 // refuse publishes why a release does not start. It is no failure of the release: it is tried again.
@@ -94,15 +118,16 @@ func (t *turn) refuse(ctx context.Context, release spec.Release, cause error) er
 }
 
 // begin changes the record in one piece: the attempt, the union of both inventories, and what to fall back to.
-func (t *turn) begin(next status.Deployment, render store.Render, set *deploy.Set) {
+func (t *turn) begin(next status.Deployment, render store.Render, checked intent) {
 	record := t.record
-	current := record.Facts.Current()
-	backward := current != nil && next.Cause != status.CauseRebuild && next.Release.Compare(current.Release) < 0
 	record.Work = store.Work{
-		Step: store.StepBefore, ID: string(uuid.NewUUID()), Namespace: render.Namespace, Backward: backward,
-		Settings: t.settings(), Objects: set.Refs(), Hooks: set.HookRefs(),
+		Step: store.StepBefore, ID: string(uuid.NewUUID()), Namespace: render.Namespace, Backward: t.goesBack(next),
+		Settings: t.settings(), Pin: checked.pin, Objects: checked.objects, Hooks: checked.hooks,
 	}
-	record.Inventory = deploy.Union(record.Inventory, deploy.Union(set.Refs(), set.HookRefs()))
+	record.Inventory = deploy.Union(record.Inventory, deploy.Union(checked.objects, checked.hooks))
+	if pin := checked.pin; pin != nil && !slices.Contains(record.Applications, pin.Target.Application) {
+		record.Applications = append(slices.Clone(record.Applications), pin.Target.Application)
+	}
 	plan.Start(&record.Facts, next, now())
 	if t.git != nil {
 		_, pipeline, _ := t.head()
@@ -140,6 +165,13 @@ func (t *turn) halt(ctx context.Context) error {
 		actor, objects, err := t.running(ctx)
 		if err == nil {
 			err = actor.RemoveHooks(ctx, objects, work.ID)
+		}
+		errs = append(errs, err)
+	}
+	if work.Pin != nil && work.Step == store.StepHealth {
+		application, pin, err := t.application()
+		if err == nil {
+			err = application.Stop(ctx, pin)
 		}
 		errs = append(errs, err)
 	}

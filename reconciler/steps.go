@@ -49,6 +49,9 @@ func (t *turn) step(ctx context.Context, step store.Step) error {
 	case store.StepBefore:
 		return t.runHooks(ctx, deploy.Before, store.StepApply)
 	case store.StepApply:
+		if t.record.Work.Pin != nil {
+			return t.pin(ctx)
+		}
 		return t.apply(ctx)
 	case store.StepHealth:
 		return t.awaitHealth(ctx)
@@ -128,20 +131,32 @@ func (t *turn) remember(refs []deploy.Ref) {
 	t.record.Inventory = deploy.Union(t.record.Inventory, refs)
 }
 
-// health judges the deployment's very revision: what someone has changed is put right first.
-func (t *turn) health(ctx context.Context) (deploy.Health, error) {
+// look judges the deployment's objects as they are.
+func (t *turn) look(ctx context.Context) (deploy.Health, error) {
+	if t.record.Work.Pin != nil {
+		application, pin, err := t.application()
+		if err != nil {
+			return deploy.Health{}, err
+		}
+		return application.Health(ctx, pin)
+	}
 	actor, err := t.actor(t.record.Work.Namespace)
 	if err != nil {
 		return deploy.Health{}, err
 	}
-	health, err := actor.Health(ctx, t.record.Work.Objects)
+	return actor.Health(ctx, t.record.Work.Objects)
+}
+
+// health judges the deployment's very revision: what someone has changed is put right first.
+func (t *turn) health(ctx context.Context) (deploy.Health, error) {
+	health, err := t.look(ctx)
 	if err != nil || !health.Changed {
 		return health, err
 	}
-	if err := t.repair(ctx); err != nil {
+	if err := t.repair(ctx, false); err != nil {
 		return health, err
 	}
-	if health, err = actor.Health(ctx, t.record.Work.Objects); health.Changed && health.State == status.Healthy {
+	if health, err = t.look(ctx); health.Changed && health.State == status.Healthy {
 		health.State, health.Message = status.Progressing, "something else keeps changing its objects"
 	}
 	return health, err
@@ -199,6 +214,11 @@ func (t *turn) await(health deploy.Health) {
 // stumble sorts a step's error: the API server's fault, the release's, or one that time may mend.
 func (t *turn) stumble(ctx context.Context, err error) error {
 	current := t.record.Facts.Current()
+	if errors.As(err, &unavailable{}) {
+		t.stopClocks()
+		current.Health, current.Message = status.Unknown, err.Error()
+		return nil
+	}
 	if deploy.Unreachable(err) || ctx.Err() != nil || errors.Is(err, errUnsaved) || !current.Unfinished() || t.record.Work.Step == store.StepVerify {
 		return err
 	}

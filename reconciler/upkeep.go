@@ -9,6 +9,7 @@ import (
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/deploy"
 )
 
 func (t *turn) lookInterval() time.Duration { return min(max(t.Interval, time.Second), time.Minute) }
@@ -20,12 +21,10 @@ func (t *turn) watchHealth(ctx context.Context) error {
 	if !work.Applied || !t.nextLook.IsZero() && !t.due(t.nextLook) {
 		return nil
 	}
-	actor, err := t.actor(work.Namespace)
-	if err != nil {
-		return err
-	}
-	health, err := actor.Health(ctx, work.Objects)
-	if err != nil {
+	health, err := t.look(ctx)
+	if errors.As(err, &unavailable{}) {
+		health = deploy.Health{State: status.Unknown, Message: err.Error()}
+	} else if err != nil {
 		return err
 	}
 	t.nextLook = time.Now().Add(t.lookInterval())
@@ -56,7 +55,7 @@ func (t *turn) sweep(ctx context.Context) error {
 	if !t.record.Work.Applied || !t.due(t.nextSweep) {
 		return nil
 	}
-	err := t.repair(ctx)
+	err := t.repair(ctx, true)
 	if t.record.Work.Settled {
 		err = errors.Join(err, t.prune(ctx))
 	}
@@ -69,7 +68,19 @@ func (t *turn) sweep(ctx context.Context) error {
 	return err
 }
 
-func (t *turn) repair(ctx context.Context) error {
+// repair puts right what someone has changed. Argo CD is asked to sync again only in a sweep, since an Application may be OutOfSync for ever.
+func (t *turn) repair(ctx context.Context, sweep bool) error {
+	if t.record.Work.Pin != nil {
+		application, pin, err := t.application()
+		if err != nil {
+			return nil // The stage's health says so.
+		}
+		repaired, err := application.Repair(ctx, pin, sweep)
+		if repaired {
+			t.log.Info("Repaired drift", "application", pin.Application)
+		}
+		return err
+	}
 	actor, objects, err := t.running(ctx)
 	if err != nil {
 		return err

@@ -24,6 +24,8 @@ type Record struct {
 	Work   Work   `json:"work"`
 	// Inventory is every object that the stage may own. It grows before an apply and shrinks after a prune.
 	Inventory []deploy.Ref `json:"inventory,omitempty"`
+	// Applications names those of Argo CD that the stage may own, as Inventory does for objects.
+	Applications []string `json:"applications,omitempty"`
 	// Renders are those of the running release and of the one to fall back to.
 	Renders []Render `json:"renders,omitempty"`
 	// Checks counts the stage's verifications.
@@ -54,6 +56,7 @@ type Policy struct {
 	OnRemove spec.RemovalPolicy `json:"onRemove,omitempty"`
 	Standby  plan.Standby       `json:"standby"`
 	Tenant   *spec.Tenant       `json:"tenant,omitempty"`
+	ArgoCD   *spec.ArgoCD       `json:"argocd,omitempty"`
 	// Barred says that no tenant covers the pipeline any more, so nothing may be touched.
 	Barred   bool     `json:"barred,omitempty"`
 	Analysis Analysis `json:"analysis"`
@@ -96,6 +99,8 @@ type Work struct {
 	// Settings is the digest of the cluster's vars and labels that the render was last compared with.
 	Settings string `json:"settings,omitempty"`
 
+	// Pin is set for a deployment through Argo CD.
+	Pin *Pin `json:"pin,omitempty"`
 	// Objects and Hooks are what the render holds.
 	Objects []deploy.Ref `json:"objects,omitempty"`
 	Hooks   []deploy.Ref `json:"hooks,omitempty"`
@@ -106,6 +111,15 @@ type Work struct {
 	Check   *Check        `json:"check,omitempty"`
 	Checked Checked       `json:"checked,omitzero"`
 	Soaked  time.Duration `json:"soaked,omitempty"`
+}
+
+// Pin is the commit of the rendered branch that an Application is to deploy.
+type Pin struct {
+	// Wish is the stage's field as written. Target has its expressions and defaults filled in.
+	Wish       spec.ArgoCD `json:"wish"`
+	Target     spec.ArgoCD `json:"target"`
+	Repository string      `json:"repository"`
+	Commit     string      `json:"commit"`
 }
 
 // Check is a verification under way.
