@@ -108,13 +108,21 @@ func (r *GiteaRepo) Commit(branch, message string, files map[string]string) (str
 		Message   string      `json:"message"`
 		Files     []operation `json:"files"`
 	}{Branch: branch, NewBranch: branch, Message: message}
-	if _, _, err := api.GetRepoBranch(owner, r.Name, branch); err != nil {
+	start, _, err := api.GetRepoBranch(owner, r.Name, branch)
+	if err != nil {
 		change.Branch = "main"
+		if start, _, err = api.GetRepoBranch(owner, r.Name, change.Branch); err != nil {
+			return "", err
+		}
+	}
+	tree, _, err := api.GetTrees(owner, r.Name, gitea.ListTreeOptions{Ref: start.Commit.ID, Recursive: true, ListOptions: gitea.ListOptions{PageSize: 1000}})
+	if err != nil {
+		return "", err
 	}
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		op := operation{Operation: "create", Path: path, Content: base64.StdEncoding.EncodeToString([]byte(files[path]))}
-		if old, _, err := api.GetContents(owner, r.Name, change.Branch, path); err == nil {
-			op.Operation, op.SHA = "update", old.SHA
+		if i := slices.IndexFunc(tree.Entries, func(e gitea.GitEntry) bool { return e.Path == path }); i >= 0 {
+			op.Operation, op.SHA = "update", tree.Entries[i].SHA
 		}
 		if files[path] == "" {
 			op.Operation = "delete"

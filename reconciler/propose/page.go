@@ -61,13 +61,15 @@ func (m *markdown) table(rows [][]string) {
 	m.add(table.String() + "\n")
 }
 
-func (m *markdown) diff(title, text string, toCome int) {
+func (m *markdown) diff(title, whole string, toCome int) {
+	if m.full {
+		return
+	}
 	share := max(m.room()/toCome, leastDiff) - len(title) - 300
-	text, note := defuse(printable(text[:min(len(text), maxMarkdown)])), ""
-	if len(text)+2*len(fence(text, 3)) > share {
-		text, note = text[:min(len(text), share)], "This diff is cut short. `sluice diff` shows all of it.\n\n"
-		text = text[:min(len(text), max(share-2*len(fence(text, 3)), share/3))]
-		text = strings.ToValidUTF8(text, "")
+	text, note := defuse(printable(whole[:min(len(whole), share)])), ""
+	// The two fences take room too. A third of the share leaves enough for text that is all backticks.
+	if fits := max(share-2*len(fence(text, 3)), share/3); len(whole) > share || len(text) > fits {
+		text, note = strings.ToValidUTF8(text[:min(len(text), fits)], ""), "This diff is cut short. `sluice diff` shows all of it.\n\n"
 		if end := strings.LastIndexByte(text, '\n'); end > len(text)/2 {
 			text = text[:end]
 		}
