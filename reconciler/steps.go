@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"sluice.dev/sluice/gitstate/spec"
@@ -230,7 +229,10 @@ func (t *turn) stumble(ctx context.Context, err error) error {
 // fail ends a deployment that did not become, or stay, healthy. A rollback has nowhere further to go.
 func (t *turn) fail(message string) {
 	current := t.record.Facts.Current()
-	if !slices.Contains([]store.Step{store.StepAfter, store.StepVerify}, t.record.Work.Step) {
+	switch t.record.Work.Step {
+	case store.StepBefore:
+		current.Health = status.Unknown // Nothing of it was applied.
+	case store.StepApply, store.StepHealth, store.StepSoak:
 		current.Health = status.Degraded
 	}
 	if current.Cause.IsRollback() {
