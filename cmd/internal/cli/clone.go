@@ -1,0 +1,204 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/gcfg"
+
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// clone is the folder that the command runs in, and Git's configuration there.
+type clone struct {
+	// top is the top of the working tree. gitDir is empty if that is no Git clone.
+	top, gitDir string
+	settings    []setting
+}
+
+// setting is one line of `git config --list`. Later ones win.
+type setting struct{ key, value string }
+
+func (a *app) findClone(ctx context.Context) (*clone, error) {
+	if a.clone != nil {
+		return a.clone, nil
+	}
+	start, err := filepath.Abs(a.flags.dir)
+	if err == nil {
+		start, err = filepath.EvalSymlinks(start)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("opening the folder: %w", err)
+	}
+	if !isDir(start) {
+		return nil, fmt.Errorf("-C %s: that is not a folder", a.flags.dir)
+	}
+	c := &clone{top: above(start, func(dir string) bool { return gitDir(dir) != "" })}
+	if c.top != "" {
+		c.gitDir = gitDir(c.top)
+	} else {
+		c.top = cmp.Or(above(start, func(dir string) bool { return hasDefinitions(dir, a.flags.path) }), start)
+	}
+	c.readSettings(ctx)
+	a.clone = c
+	return c, nil
+}
+
+func isDir(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
+
+func hasDefinitions(dir, folder string) bool {
+	return isDir(filepath.Join(dir, folder, "pipelines")) || isDir(filepath.Join(dir, folder, "clusters"))
+}
+
+// above gives the nearest of dir and its parents that matches, or "".
+func above(dir string, matches func(string) bool) string {
+	for !matches(dir) {
+		if filepath.Dir(dir) == dir {
+			return ""
+		}
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}
+
+// gitDir follows the .git file of a linked worktree or a submodule.
+func gitDir(top string) string {
+	dir := filepath.Join(top, ".git")
+	if target, linked := strings.CutPrefix(readLine(dir), "gitdir: "); linked {
+		dir = relativeTo(top, target)
+	}
+	if readLine(filepath.Join(dir, "HEAD")) == "" {
+		return ""
+	}
+	return dir
+}
+
+func readLine(file string) string {
+	data, _ := os.ReadFile(file)
+	return strings.TrimSpace(string(data))
+}
+
+func relativeTo(dir, name string) string {
+	if rest, inHome := strings.CutPrefix(name, "~/"); inHome {
+		return homeFile(rest)
+	}
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(dir, name)
+}
+
+// homeFile gives "" for a user without a home.
+func homeFile(name string) string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, name)
+}
+
+// readSettings asks git, which alone knows every kind of include, and reads the files itself where git cannot help.
+func (c *clone) readSettings(ctx context.Context) {
+	listing, _ := exec.CommandContext(ctx, "git", "-C", c.top, "config", "--list", "--null").Output()
+	for entry := range strings.SplitSeq(string(listing), "\x00") {
+		key, value, _ := strings.Cut(entry, "\n")
+		c.settings = append(c.settings, setting{key, value})
+	}
+	// Git leaves out the settings of a clone that belongs to another user, as is usual in CI containers.
+	if len(listing) > 0 && (c.gitDir == "" || c.get("core.repositoryformatversion") != "") {
+		return
+	}
+	files := []string{filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), homeFile(".config")), "git", "config"), homeFile(".gitconfig")}
+	if global := os.Getenv("GIT_CONFIG_GLOBAL"); global != "" {
+		files = []string{global}
+	}
+	if c.gitDir != "" {
+		files = append(files, filepath.Join(relativeTo(c.gitDir, readLine(filepath.Join(c.gitDir, "commondir"))), "config"))
+	}
+	for _, file := range files {
+		c.readFile(file, 0)
+	}
+}
+
+// readFile takes what it can: a setting that is lost shows as a missing remote or author.
+func (c *clone) readFile(file string, depth int) {
+	data, _ := os.ReadFile(file)
+	data, _ = spec.Text(file, data)
+	_ = gcfg.ReadWithCallback(bytes.NewReader(data), func(section, subsection, name, value string, _ bool) error {
+		key := joinText(".", strings.ToLower(section), subsection, strings.ToLower(name))
+		c.settings = append(c.settings, setting{key, value})
+		if key == "include.path" && depth < 10 {
+			c.readFile(relativeTo(filepath.Dir(file), value), depth+1)
+		}
+		return nil
+	})
+}
+
+func (c *clone) get(key string) (value string) {
+	for _, s := range c.settings {
+		if s.key == key {
+			value = s.value
+		}
+	}
+	return value
+}
+
+// remoteURL is that of the current branch's upstream, else of origin, else of the only remote.
+func (c *clone) remoteURL() (string, error) {
+	if c.gitDir == "" {
+		return "", fmt.Errorf("%s is not in a Git clone; run this in one, or give -C DIR or --repo URL", c.top)
+	}
+	urls := map[string]string{}
+	var only string
+	for _, s := range c.settings {
+		// Git fetches from the first of several addresses.
+		if name, ok := between(s.key, "remote.", ".url"); ok && urls[name] == "" {
+			urls[name], only = s.value, s.value
+		}
+	}
+	if len(urls) > 1 {
+		only = ""
+	}
+	branch := strings.TrimPrefix(readLine(filepath.Join(c.gitDir, "HEAD")), "ref: refs/heads/")
+	address := c.rewrite(cmp.Or(urls[c.get("branch."+branch+".remote")], urls["origin"], only))
+	if address == "" {
+		return "", fmt.Errorf("the clone at %s has no remote named origin; add it, or give --repo URL", c.top)
+	}
+	if !strings.Contains(address, ":") {
+		address = relativeTo(c.top, address)
+	}
+	return address, nil
+}
+
+// rewrite applies the longest url.BASE.insteadOf that matches.
+func (c *clone) rewrite(address string) string {
+	rewritten, longest := address, 0
+	for _, s := range c.settings {
+		base, ok := between(s.key, "url.", ".insteadof")
+		if rest, matches := strings.CutPrefix(address, s.value); ok && matches && len(s.value) > longest {
+			rewritten, longest = base+rest, len(s.value)
+		}
+	}
+	return rewritten
+}
+
+func between(text, prefix, suffix string) (string, bool) {
+	text, starts := strings.CutPrefix(text, prefix)
+	text, ends := strings.CutSuffix(text, suffix)
+	return text, starts && ends
+}
+
+// author follows Git's own order.
+func (c *clone) author() (name, email string) {
+	return cmp.Or(os.Getenv("GIT_AUTHOR_NAME"), c.get("author.name"), c.get("user.name"), os.Getenv("USER")),
+		cmp.Or(os.Getenv("GIT_AUTHOR_EMAIL"), c.get("author.email"), c.get("user.email"), os.Getenv("EMAIL"))
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+func (a *app) clusterCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cluster",
+		Short: "Add, enroll and list clusters",
+		Example: `  sluice cluster add prod-eu --label tier=prod
+  sluice cluster list`,
+	}
+	cmd.AddCommand(a.clusterAddCommand(), a.clusterEnrollCommand(), a.clusterListCommand())
+	onlyCommands(cmd)
+	return cmd
+}
+
+const labelUsage = "give a new cluster this label, as `KEY=VALUE`; may be repeated"
+
+// newCluster is a cluster that is to be added, with the file that it would get.
+type newCluster struct {
+	spec.Cluster
+	file []byte
+}
+
+func parseCluster(name string, labels []string) (c newCluster, err error) {
+	c.Name = name
+	if c.Labels, err = pairs("--label", "KEY=VALUE", labels, true); err == nil {
+		c.file, err = c.Marshal()
+	}
+	return c, err
+}
+
+// missingFile gives the Cluster file if there is none. One that is there belongs to people, and is never replaced.
+func (c newCluster) missingFile(defs *spec.Definitions) (spec.Files, error) {
+	existing := defs.Clusters[c.Name]
+	if existing == nil {
+		return spec.Files{defs.ClusterFile(c.Name): c.file}, nil
+	}
+	for _, key := range sortedKeys(c.Labels) {
+		if value, ok := existing.Labels[key]; !ok || value != c.Labels[key] {
+			return nil, no("%s exists, and has no label %s=%s; edit that file, or leave --label out", defs.ClusterFile(c.Name), key, c.Labels[key])
+		}
+	}
+	return spec.Files{}, nil
+}
+
+func (c newCluster) edit(verb, fingerprint string, files spec.Files) *edit {
+	return &edit{title: fmt.Sprintf("%s cluster %s", verb, c.Name), branch: "sluice/cluster/" + c.Name, details: []string{"Key: " + fingerprint}, files: files}
+}

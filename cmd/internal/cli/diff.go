@@ -1,0 +1,75 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler/propose"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "diff PIPELINE STAGE [RELEASE]",
+		Short: "Show what a release would change in a stage",
+		Long: `Compares a release, by default the stage's next, with what each of its clusters runs: versions, commits, evidence, gates and objects.
+Values of Secrets are masked. It exits with 1 if there is no release, or if it does not render.`,
+		Example: `  sluice diff shop prod
+  sluice diff shop prod r40 --cluster prod-eu`,
+		Args:              arguments(2, 3),
+		ValidArgsFunction: a.completeNames,
+	}
+	output := outputFlag(cmd, "text", "markdown", "json")
+	cluster := cmd.Flags().String("cluster", "", "show the objects of the cluster of this `NAME` only")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		v, err := a.look(cmd.Context(), args[0], args[1])
+		if err != nil {
+			return err
+		}
+		review, err := a.review(cmd.Context(), v, argument(args, 2), *cluster)
+		switch {
+		case err != nil:
+		case output.json():
+			err = a.out.json(review)
+		case output.value == "markdown":
+			a.out.block("", review.Markdown())
+		default:
+			a.out.diff(review.Text())
+		}
+		if err == nil && !renders(review.Diffs) {
+			return errNegative
+		}
+		return err
+	}
+	return cmd
+}
+
+func renders(diffs []propose.Diff) bool {
+	return !slices.ContainsFunc(diffs, func(d propose.Diff) bool { return d.Problem != "" })
+}
+
+func (a *app) review(ctx context.Context, v *view, named, cluster string) (*propose.Review, error) {
+	if _, err := chooseClusters(v.snapshot.Definitions, v.key, cluster); err != nil {
+		return nil, err
+	}
+	release, err := a.chooseRelease(ctx, v, named, hotfix{})
+	promotion := spec.Promotion{Release: release}
+	// A Promotion that waits, such as a hotfix's, is what comes next.
+	if old := v.promotion(); old != nil && (old.Release.Same(release) || named == "" && err != nil) {
+		promotion, err = *old, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	proposer, err := a.proposer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	review, err := proposer.Describe(ctx, v.snapshot, v.input, v.key, promotion)
+	if err == nil && cluster != "" {
+		review.Diffs = slices.DeleteFunc(review.Diffs, func(d propose.Diff) bool { return !slices.Contains(d.Clusters, cluster) })
+	}
+	return review, err
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// forgeKind says where a kind of forge's token is kept, and which hosts may be given it.
+type forgeKind struct {
+	kind   spec.ForgeType
+	tokens []string
+	// hosts are patterns, and hostVariables name a host or hold its URL.
+	hosts, hostVariables []string
+}
+
+var forgeKinds = []forgeKind{
+	{spec.ForgeGitHub, []string{"GH_TOKEN", "GITHUB_TOKEN"}, []string{"github.com", "ssh.github.com", "*.ghe.com"}, []string{"GH_HOST", "GITHUB_SERVER_URL"}},
+	{spec.ForgeGitLab, []string{"GITLAB_TOKEN"}, []string{"gitlab.com", "altssh.gitlab.com"}, []string{"GITLAB_HOST", "CI_SERVER_URL"}},
+	{spec.ForgeGitea, []string{"GITEA_TOKEN"}, []string{"gitea.com", "codeberg.org"}, []string{"GITEA_SERVER_URL"}},
+}
+
+func (f forgeKind) token() (token string) {
+	for _, name := range f.tokens {
+		token = cmp.Or(token, variable(name))
+	}
+	return token
+}
+
+func (f forgeKind) knows(web *url.URL) bool {
+	return slices.ContainsFunc(f.hosts, func(pattern string) bool { return web.Scheme == "https" && spec.Match(pattern, web.Hostname()) }) ||
+		slices.ContainsFunc(f.hostVariables, func(name string) bool {
+			return sameHost(variable(name), web.String()) || sameHost("https://"+variable(name), web.String())
+		})
+}
+
+// forgeVariable gives the token of the kind of forge that hosts the repository, or "".
+func (k *keyring) forgeVariable(ctx context.Context, ca []byte) string {
+	web := webAddress(k.own)
+	if web.Scheme != "https" && !k.flags.allowHTTP && !loopback(web.Hostname()) {
+		return ""
+	}
+	for _, f := range forgeKinds {
+		if token := f.token(); token != "" && (f.knows(web) || f.answers(ctx, web, ca)) {
+			return token
+		}
+	}
+	return ""
+}
+
+func loopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
+
+// answers asks a host, without any token, whether it is a GitLab or a Gitea. No host is taken at its
+// word for being GitHub: CI sets that token unasked, and it is good for github.com.
+func (f forgeKind) answers(ctx context.Context, web *url.URL, ca []byte) bool {
+	probe := url.URL{Scheme: web.Scheme, Host: web.Host, Path: "/api/v4/version"}
+	switch f.kind {
+	case spec.ForgeGitHub:
+		return false
+	case spec.ForgeGitea:
+		probe.Path = path.Join("/", web.Path, "../../api/v1/version")
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	roots.AppendCertsFromPEM(ca)
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, probe.String(), nil)
+	if err != nil {
+		return false
+	}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 4096))
+	if f.kind == spec.ForgeGitLab {
+		return response.Header.Get("X-Gitlab-Meta") != "" || strings.HasPrefix(string(body), `{"message":"401 Unauthorized"`)
+	}
+	return strings.HasPrefix(string(body), `{"version":`) || strings.Contains(string(body), `"Only signed in user`)
+}
+
+var errNoToken = errors.New("there is no token for the forge")
+
+// openForge gives errNoToken or forge.ErrNone where branches must stand for pull requests.
+func (r *remote) openForge(ctx context.Context, config *spec.Forge) (forge.Forge, error) {
+	web := webAddress(r.url)
+	if web == nil || config != nil && config.Type == spec.ForgeNone {
+		return nil, forge.ErrNone
+	}
+	c, err := r.keys.flags.credentials(r.url)(ctx, web.String())
+	for _, f := range forgeKinds {
+		if config != nil && config.Type == f.kind {
+			c.Password = cmp.Or(c.Password, f.token())
+		}
+	}
+	if err == nil && c.Password == "" {
+		c, err = r.keys.credentials(ctx, web.String())
+	}
+	// A token can stand alone in an address, in the place of the user's name.
+	token := cmp.Or(c.Password, c.Username)
+	if err != nil || token == "" {
+		return nil, cmp.Or(err, errNoToken)
+	}
+	return forge.Open(ctx, forge.Options{
+		RepoURL: r.url, Config: config, CA: c.CA, AllowHTTP: r.keys.flags.allowHTTP,
+		Token: func(context.Context) (string, error) { return token, nil },
+	})
+}
+
+func withoutForge(err error) bool { return errors.Is(err, forge.ErrNone) || errors.Is(err, errNoToken) }

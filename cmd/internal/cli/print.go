@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// printer writes text that may come from Git or from logs, so it lets no control character through.
+type printer struct {
+	w                io.Writer
+	terminal, colour bool
+	// err is the first failure to write.
+	err error
+}
+
+func newPrinter(w io.Writer) *printer {
+	file, isFile := w.(*os.File)
+	terminal := isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+}
+
+// raw is for files, whose encoder has escaped what needs it.
+func (p *printer) raw(text string) {
+	if p.err == nil {
+		_, p.err = io.WriteString(p.w, text)
+	}
+}
+
+// line prints exactly one line, whatever the arguments hold.
+func (p *printer) line(format string, args ...any) {
+	p.raw(oneLine(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// block prints text of any number of lines, each after indent.
+func (p *printer) block(indent, text string) {
+	for line := range strings.Lines(text) {
+		p.raw(indent + visible(strings.TrimRight(line, "\r\n")) + "\n")
+	}
+}
+
+// diff prints a unified diff.
+func (p *printer) diff(text string) {
+	colours := map[byte]string{'+': green, '-': red, '@': yellow}
+	for line := range strings.Lines(text) {
+		p.raw(p.paint(colours[line[0]], visible(strings.TrimSuffix(line, "\n"))) + "\n")
+	}
+}
+
+func (p *printer) json(value any) error {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return fmt.Errorf("writing JSON: %w", err)
+	}
+	// The encoder leaves the controls above ASCII alone.
+	p.raw(escape(data.String(), func(r rune) bool { return r != '\n' && steers(r) }))
+	return nil
+}
+
+// The colours, as parameters of the terminal's escape sequence.
+const (
+	bold   = "1"
+	red    = "31"
+	green  = "32"
+	yellow = "33"
+)
+
+func (p *printer) paint(colour, text string) string {
+	if !p.colour || colour == "" {
+		return text
+	}
+	return "\x1b[" + colour + "m" + text + "\x1b[0m"
+}
+
+func colourOf(word string) string {
+	switch word {
+	case "Passed", "Healthy", "Successful", "Trusted":
+		return green
+	case "Failed", "Degraded", "RolledBack", "Untrusted", "Error":
+		return red
+	case "Deploying", "Verifying", "Soaking", "Progressing", "Unverified", "Missing", "NotEnrolled":
+		return yellow
+	}
+	return ""
+}
+
+// table prints rows under a header, in aligned columns. An empty cell shows as a dash, except in the last column.
+func (p *printer) table(header []string, rows [][]string) {
+	rows = append([][]string{header}, rows...)
+	widths, last := make([]int, len(header)), len(header)-1
+	text := func(row []string, column int) string {
+		if row[column] == "" && column < last {
+			return "-"
+		}
+		return oneLine(row[column])
+	}
+	for _, row := range rows {
+		for column := range row {
+			widths[column] = max(widths[column], utf8.RuneCountInString(text(row, column)))
+		}
+	}
+	for index, row := range rows {
+		var line strings.Builder
+		for column := range row {
+			cell := text(row, column)
+			colour := colourOf(cell)
+			if index == 0 {
+				colour = bold
+			}
+			line.WriteString(p.paint(colour, cell) + strings.Repeat(" ", widths[column]-utf8.RuneCountInString(cell)+2))
+		}
+		p.raw(strings.TrimRight(line.String(), " ") + "\n")
+	}
+}
+
+// steers says whether a character acts on a terminal, or reorders the text around it.
+func steers(r rune) bool {
+	return unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+func escape(text string, needed func(rune) bool) string {
+	var out strings.Builder
+	for _, r := range text {
+		if needed(r) {
+			out.Write(fmt.Appendf(nil, `\u%04x`, r))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func visible(line string) string {
+	return escape(line, func(r rune) bool { return r != '\t' && steers(r) })
+}
+
+var lineBreaks = strings.NewReplacer("\r\n", " ", "\n", " ", "\t", " ")
+
+func oneLine(text string) string { return visible(lineBreaks.Replace(text)) }
+
+// some joins the first few items, so that a line about a fleet stays short.
+func some(items []string, most int) string {
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// when gives a time in UTC, which reads the same on every machine.
+func when(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format("2006-01-02 15:04:05 UTC")
+}
+
+// joinText joins the parts that are not empty.
+func joinText(separator string, parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, separator)
+}
+
+// list keeps a JSON array from being null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}

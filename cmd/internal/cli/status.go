@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status [PIPELINE]",
+		Short: "Show which cluster runs which release",
+		Long:  "Shows which cluster runs which release, and what it waits for. It exits with 0 whenever the repository could be read.",
+		Example: `  sluice status
+  sluice status shop --watch
+  sluice status shop --at 2027-01-04T08:00:00Z -o json`,
+		Args:              arguments(0, 1),
+		ValidArgsFunction: a.completeNames,
+	}
+	output := outputFlag(cmd)
+	at := cmd.Flags().String("at", "", atUsage)
+	watch := cmd.Flags().BoolP("watch", "w", false, "print again whenever something changes, until interrupted")
+	interval := cmd.Flags().Duration("interval", 5*time.Second, "how often --watch reads the repository")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		now, err := clock(*at)
+		if err != nil {
+			return err
+		}
+		var shown *report
+		err = a.poll(cmd.Context(), *interval, 0, func(s *gitstate.Snapshot) (bool, error) {
+			r, err := newReport(s, now(), argument(args, 0))
+			if err != nil || shown != nil && reflect.DeepEqual(*shown, r) {
+				return false, err
+			}
+			if output.json() {
+				err = a.out.json(r)
+			} else {
+				a.separate(*watch, shown != nil)
+				a.printStatus(r)
+			}
+			shown = &r
+			return !*watch, cmp.Or(err, a.out.err)
+		})
+		if *watch && shown != nil && errors.Is(err, context.Cause(cmd.Context())) {
+			return nil
+		}
+		return err
+	}
+	return cmd
+}
+
+// separate clears a terminal before each of the prints of --watch, and elsewhere puts a line between them.
+func (a *app) separate(watch, again bool) {
+	switch {
+	case watch && a.out.terminal:
+		a.out.raw("\x1b[H\x1b[2J")
+	case again:
+		a.out.line("")
+	}
+}
+
+func (a *app) printStatus(r report) {
+	var rows [][]string
+	var notes []string
+	for _, p := range r.Pipelines {
+		if len(p.Stages) == 0 {
+			rows = append(rows, []string{p.Name, "", "", "", "", "", "", "the pipeline is invalid"})
+		}
+		for _, stage := range p.Stages {
+			if len(stage.Clusters) == 0 {
+				note := "no cluster"
+				if stage.Gate {
+					note = "a gate"
+				}
+				rows = append(rows, []string{p.Name, stage.Name, "", stage.Promoted.String(), "", "", "", note})
+			}
+			for _, m := range stage.Clusters {
+				rows = append(rows, []string{p.Name, stage.Name, m.Name, m.Release.String(), m.versions, string(m.Phase), string(m.Health), m.note()})
+			}
+			notes = append(notes, stage.notes(p.Name)...)
+		}
+	}
+	if len(rows) == 0 {
+		a.out.line("There are no pipelines.")
+	} else {
+		a.out.table([]string{"PIPELINE", "STAGE", "CLUSTER", "RELEASE", "VERSIONS", "PHASE", "HEALTH", "NOTE"}, rows)
+	}
+	for _, c := range r.Clusters {
+		if c.Trust != status.Trusted {
+			notes = append(notes, fmt.Sprintf("cluster %s is %s: %s", c.Name, c.Trust, c.Message))
+		} else if c.Silent {
+			notes = append(notes, fmt.Sprintf("cluster %s has been silent since %s", c.Name, when(c.LastSeen)))
+		}
+	}
+	for _, problem := range r.Problems {
+		notes = append(notes, problem.Error())
+	}
+	if len(notes) > 0 {
+		a.out.line("")
+	}
+	for _, note := range notes {
+		a.out.line("%s", note)
+	}
+}
+
+// note is the short form of what `why` explains.
+func (m memberReport) note() string {
+	var reasons []string
+	for _, w := range m.Waiting {
+		reason := string(w.Reason)
+		if !w.Until.IsZero() {
+			reason += " until " + when(w.Until)
+		}
+		if !slices.Contains(reasons, reason) {
+			reasons = append(reasons, reason)
+		}
+	}
+	var next, soak string
+	switch {
+	case len(reasons) > 0 && !m.Target.IsZero() && m.Target != m.Release:
+		next = fmt.Sprintf("%s waits: %s", m.Target, some(reasons, 4))
+	case len(reasons) > 0:
+		next = "waits: " + some(reasons, 4)
+	case !m.starts.IsZero():
+		next = fmt.Sprintf("%s is next", m.starts)
+	}
+	if m.Phase == status.Soaking && !m.SoakEnds.IsZero() {
+		soak = "soaks until " + when(m.SoakEnds)
+	}
+	message := m.Message
+	if message == "" && m.Verification != nil && m.Verification.Phase != status.VerificationSuccessful {
+		message = m.Verification.Message
+	}
+	if runes := []rune(message); len(runes) > 80 {
+		message = string(runes[:77]) + "..."
+	}
+	return joinText("; ", next, soak, message)
+}
+
+func (s stageReport) notes(pipeline string) []string {
+	var notes []string
+	if s.Paused != "" {
+		notes = append(notes, fmt.Sprintf("%s/%s is paused: %s", pipeline, s.Name, s.Paused))
+	}
+	if s.Proposal != nil {
+		notes = append(notes, fmt.Sprintf("%s/%s: %s", pipeline, s.Name, s.Proposal))
+	} else if !s.Promotable.IsZero() {
+		notes = append(notes, fmt.Sprintf("%s/%s: %s can be promoted; run `sluice promote %s %s`", pipeline, s.Name, s.Promotable, pipeline, s.Name))
+	}
+	return notes
+}
+
+func (p *proposalReport) String() string {
+	if p.URL == "" {
+		return fmt.Sprintf("%s waits for the merge of branch %s", p.Release, p.Branch)
+	}
+	return fmt.Sprintf("%s waits for the merge of %s", p.Release, p.URL)
+}

@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler/propose"
+)
+
+// maxPushes bounds the attempts at a main branch that keeps moving.
+const maxPushes = 8
+
+// edit is what a writing command wants changed. Without files, title says why there is nothing to do.
+type edit struct {
+	title, branch string
+	// details are lines for the commit message.
+	details []string
+	// files are written whole. A nil content deletes.
+	files    spec.Files
+	warnings []string
+	// review gives the pull request's body, if there is more to say than details.
+	review func(context.Context, *propose.Proposer) (*propose.Review, error)
+}
+
+func unchanged(format string, args ...any) (*edit, error) {
+	return &edit{title: fmt.Sprintf(format, args...)}, nil
+}
+
+// writer is the one way in which commands change the repository.
+type writer struct {
+	*app
+	push, dryRun bool
+	reason       string
+	// others names clusters without a file whose status the edit needs.
+	others []string
+}
+
+func (a *app) newWriter(cmd *cobra.Command) *writer {
+	w := &writer{app: a}
+	cmd.Flags().BoolVar(&w.push, "push", false, "commit straight to the main branch, without a pull request")
+	cmd.Flags().BoolVar(&w.dryRun, "dry-run", false, "print the file, and push nothing")
+	cmd.Flags().StringVar(&w.reason, "reason", "", "the `TEXT` that says why, for the audit trail")
+	return w
+}
+
+// writeStage is write for a command whose first arguments are a pipeline and, unless it is "", a stage.
+func (w *writer) writeStage(ctx context.Context, pipeline, stage string, build func(*view) (*edit, error)) error {
+	return w.write(ctx, func(s *gitstate.Snapshot) (*edit, error) {
+		v, err := newView(s, time.Now(), pipeline, stage)
+		if err != nil {
+			return nil, err
+		}
+		return build(v)
+	})
+}
+
+// write calls build anew whenever the main branch has moved, so that no one else's change is overwritten.
+func (w *writer) write(ctx context.Context, build func(*gitstate.Snapshot) (*edit, error)) error {
+	w.reason = strings.TrimSpace(w.reason)
+	for attempt := 1; ; attempt++ {
+		s, err := w.read(ctx, w.others...)
+		if err != nil {
+			return err
+		}
+		e, err := build(s)
+		if err != nil {
+			return err
+		}
+		if err = w.deliver(ctx, s, e); err == nil {
+			for _, warning := range e.warnings {
+				w.log.line("warning: %s", warning)
+			}
+		}
+		if !errors.Is(err, gitstate.ErrMoved) || attempt == maxPushes {
+			return err
+		}
+		time.Sleep(rand.N(time.Duration(attempt) * 100 * time.Millisecond))
+	}
+}
+
+// say is for people, and so keeps out of a dry run's output.
+func (w *writer) say() *printer {
+	if w.dryRun {
+		return w.log
+	}
+	return w.out
+}
+
+func (w *writer) deliver(ctx context.Context, s *gitstate.Snapshot, e *edit) error {
+	if len(e.files) == 0 {
+		w.say().line("Nothing to change: %s.", e.title)
+		return nil
+	}
+	if w.dryRun {
+		w.show(e.files)
+		return nil
+	}
+	proposer, err := w.proposer(ctx)
+	if err != nil {
+		return err
+	}
+	if w.reason != "" {
+		e.details = append(e.details, "Reason: "+oneLine(w.reason))
+	}
+	change := gitstate.Change{Files: e.files, Message: joinText("\n\n", e.title, strings.Join(e.details, "\n"))}
+	if !w.push {
+		return w.submit(ctx, s, proposer, e, change)
+	}
+	commit, err := w.remote.Push(ctx, s, s.Branch, proposer.Commit(change))
+	if err == nil {
+		w.out.line("%s: pushed %.10s to %s.", e.title, commit, s.Branch)
+	}
+	return err
+}
+
+// show prints one file as it is, and several each under its name.
+func (w *writer) show(files spec.Files) {
+	separator := ""
+	for _, name := range sortedKeys(files) {
+		if files[name] == nil {
+			w.log.line("Would delete %s.", name)
+			continue
+		}
+		w.log.line("Would write %s.", name)
+		if len(files) > 1 {
+			w.out.block("", separator+"# "+name)
+		}
+		w.out.block("", string(files[name]))
+		separator = "---\n"
+	}
+}
+
+// proposer has no forge yet.
+func (a *app) proposer(ctx context.Context) (*propose.Proposer, error) {
+	renderer, err := a.openRenderer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p := &propose.Proposer{Repo: a.remote.Repository, Renderer: *renderer}
+	p.AuthorName, p.AuthorEmail = a.clone.author()
+	return p, nil
+}
+
+func (w *writer) submit(ctx context.Context, s *gitstate.Snapshot, proposer *propose.Proposer, e *edit, change gitstate.Change) error {
+	request := propose.Request{Branch: e.branch, Title: e.title, Change: change}
+	found, absence := w.remote.openForge(ctx, s.Definitions.Config.Forge)
+	if absence != nil && !withoutForge(absence) {
+		return absence
+	}
+	if absence == nil {
+		proposer.Forge = found
+		var err error
+		if request.Body, err = w.body(ctx, proposer, e); err != nil {
+			return err
+		}
+	}
+	result, err := proposer.Submit(ctx, s, request)
+	switch {
+	case err != nil:
+		return err
+	case result.URL != "" && result.Adopted:
+		w.out.line("%s: the same change is waiting in %s", e.title, result.URL)
+	case result.URL != "":
+		w.out.line("%s: opened %s", e.title, result.URL)
+	default:
+		done := "pushed"
+		if result.Adopted {
+			done = "the same change is waiting on"
+		}
+		w.out.line("%s: %s branch %s", e.title, done, result.Branch)
+		w.out.line("Merge it into %s for it to take effect.", s.Branch)
+		if errors.Is(absence, errNoToken) {
+			w.log.line("note: no pull request was opened, for want of a token; set SLUICE_GIT_TOKEN, GITHUB_TOKEN, GITLAB_TOKEN or GITEA_TOKEN")
+		}
+	}
+	return nil
+}
+
+func (w *writer) body(ctx context.Context, proposer *propose.Proposer, e *edit) (string, error) {
+	var paragraphs []string
+	if w.reason != "" {
+		paragraphs = append(paragraphs, "Reason: "+propose.Quote(w.reason))
+	}
+	if e.review == nil || len(e.files) > 1 {
+		for _, name := range sortedKeys(e.files) {
+			paragraphs = append(paragraphs, "Changes "+propose.Quote(name)+".")
+		}
+	}
+	if e.review != nil {
+		review, err := e.review(ctx, proposer)
+		if err != nil {
+			return "", err
+		}
+		paragraphs = append(paragraphs, review.Markdown())
+	}
+	return strings.Join(paragraphs, "\n\n"), nil
+}
