@@ -14,7 +14,8 @@ import (
 )
 
 // Read returns the repository's current state, with the reports of the clusters that want names, or of
-// all defined clusters if want is nil. If nothing has changed, it returns the same Snapshot as last time,
+// all defined clusters if want is nil. Management clusters are always read, and their members are among
+// the Definitions. If nothing has changed, it returns the same Snapshot as last time,
 // and in a new one the Definitions and facts whose files are unchanged are the same pointers.
 //
 // A bad status branch spoils only its own report. A repository that cannot be reached is an error.
@@ -58,31 +59,86 @@ func (r *Repository) read(ctx context.Context, want func(*spec.Definitions) []st
 		}
 	}
 
+	tips := &tipListing{place: s.main.place, hashes: map[string]objects.Hash{}}
+	if tips.place == r.remote {
+		tips.note(refs, guessed)
+	}
+	if err := r.readMembers(ctx, s, tips); err != nil {
+		return nil, err
+	}
 	wanted := want(s.Definitions)
-	r.mu.Lock()
-	needed := slices.AppendSeq(slices.Clone(wanted), maps.Keys(r.published))
-	r.mu.Unlock()
-	slices.Sort(needed)
-	needed = slices.Compact(needed)
-	switch {
-	case s.main.place == nil && len(wanted) > 0:
+	if tips.place == nil && len(wanted) > 0 {
 		return nil, s.main.placeErr
-	case s.main.place == nil:
-		needed = nil
-	case len(needed) > 0 && (s.main.place != r.remote || !slices.Equal(needed, guessed)):
-		if refs, err = s.main.place.List(ctx, statusPrefixes(needed)...); err != nil {
+	}
+	if tips.place != nil {
+		wanted = slices.Concat(wanted, managers(s.main.definitions))
+		r.mu.Lock()
+		needed := slices.AppendSeq(slices.Clone(wanted), maps.Keys(r.published))
+		r.mu.Unlock()
+		if s.listed, err = tips.list(ctx, needed); err != nil {
 			return nil, err
 		}
 	}
-	s.listed = make(map[string]objects.Hash, len(needed))
-	for _, cluster := range needed {
-		s.listed[cluster] = refs.Hashes[clusterBranch{statusPrefix, cluster}.ref()]
-	}
-	if err := r.fetchTips(ctx, s.main.place, wanted, s.listed); err != nil {
+	maps.DeleteFunc(r.tips, func(cluster string, _ *statusTip) bool { _, needed := s.listed[cluster]; return !needed })
+	if err := r.fetchTips(ctx, tips.place, wanted, s.listed); err != nil {
 		return nil, err
 	}
 	r.judgeAll(s, wanted)
+	s.settleMembers(r.last)
 	return s, nil
+}
+
+// readMembers reads the management clusters first, because their records say which other clusters there are.
+func (r *Repository) readMembers(ctx context.Context, s *Snapshot, tips *tipListing) error {
+	names := managers(s.Definitions)
+	if len(names) > 0 && tips.place != nil {
+		likely := slices.Clone(names)
+		if r.last != nil {
+			likely = slices.AppendSeq(likely, maps.Keys(r.last.listed))
+		}
+		listed, err := tips.list(ctx, likely)
+		if err == nil {
+			err = r.fetchTips(ctx, tips.place, names, listed)
+		}
+		if err != nil {
+			return err
+		}
+		r.judgeAll(s, names)
+	}
+	s.Definitions = WithMembers(s.Definitions, s.Reports)
+	return nil
+}
+
+// tipListing asks for each status branch once, so that one snapshot has one tip of it.
+type tipListing struct {
+	place *wire.Remote
+	// hashes has zero for a missing branch.
+	hashes map[string]objects.Hash
+}
+
+func (l *tipListing) note(refs wire.Refs, clusters []string) {
+	for _, cluster := range clusters {
+		l.hashes[cluster] = refs.Hashes[clusterBranch{statusPrefix, cluster}.ref()]
+	}
+}
+
+func (l *tipListing) list(ctx context.Context, clusters []string) (map[string]objects.Hash, error) {
+	unknown := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(clusters))), func(cluster string) bool {
+		_, known := l.hashes[cluster]
+		return known
+	})
+	if len(unknown) > 0 {
+		refs, err := l.place.List(ctx, statusPrefixes(unknown)...)
+		if err != nil {
+			return nil, err
+		}
+		l.note(refs, unknown)
+	}
+	listed := make(map[string]objects.Hash, len(clusters))
+	for _, cluster := range clusters {
+		listed[cluster] = l.hashes[cluster]
+	}
+	return listed, nil
 }
 
 // statusPrefixes names each branch, unless there are so many that listing all is the smaller request.
@@ -117,6 +173,6 @@ func (r *Repository) judgeAll(s *Snapshot, clusters []string) {
 
 // same counts a push in between as a change, or a branch that was put back at once would never be noticed.
 func (s *Snapshot) same(other *Snapshot) bool {
-	return s.main == other.main && s.Branch == other.Branch && s.pushes == other.pushes &&
+	return s.main == other.main && s.Definitions == other.Definitions && s.Branch == other.Branch && s.pushes == other.pushes &&
 		maps.Equal(s.listed, other.listed) && maps.Equal(s.Reports, other.Reports) && maps.Equal(s.Branches, other.Branches)
 }

@@ -84,7 +84,7 @@ func Open(options Options) (*Repository, error) {
 		}
 	}
 	options.Seen = maps.Clone(options.Seen)
-	r := &Repository{origins: newOrigins(), reading: newTurn(), places: map[string]*wire.Remote{}, published: map[string]*objects.Tip{}}
+	r := &Repository{origins: newOrigins(), reading: newTurn(), tips: map[string]*statusTip{}, places: map[string]*wire.Remote{}, published: map[string]*objects.Tip{}}
 	for i, key := range options.Signers {
 		fingerprint, err := Fingerprint(key)
 		if err != nil {

@@ -16,7 +16,7 @@ type Snapshot struct {
 	// Branch is the main branch's name.
 	Branch      string
 	Definitions *spec.Definitions
-	// Reports has an entry for each cluster that was asked for.
+	// Reports has an entry for each cluster that was asked for, and for each management cluster.
 	Reports map[string]status.Report
 	// Seen is to be stored, and given to Open by the next run.
 	Seen Sequences

@@ -17,27 +17,25 @@ var memoryLimits = objects.Limits{Objects: 50_000, Each: 8 << 20, Total: 128 << 
 // tipsAFetch is how many status branches share one request.
 const tipsAFetch = 100
 
-// fetchTips brings r.tips to the listed commits of the wanted clusters, and forgets the others.
+// fetchTips brings r.tips to the listed commits of the wanted clusters.
 func (r *Repository) fetchTips(ctx context.Context, place *wire.Remote, wanted []string, listed map[string]objects.Hash) error {
 	r.mu.Lock()
 	published := maps.Clone(r.published)
 	r.mu.Unlock()
-	tips := make(map[string]*statusTip, len(wanted))
+	tips := r.tips
 	var stale []string
 	for _, cluster := range slices.Compact(slices.Sorted(slices.Values(wanted))) {
 		hash, old, own := listed[cluster], r.tips[cluster], published[cluster]
 		switch {
 		case hash.IsZero():
+			delete(tips, cluster)
 		case old != nil && old.hash == hash:
-			tips[cluster] = old
 		case own != nil && own.Hash == hash:
 			tips[cluster] = newStatusTip(cluster, hash, fetched{tip: own}, old)
 		default:
-			tips[cluster] = old
 			stale = append(stale, cluster)
 		}
 	}
-	r.tips = tips
 	for batch := range slices.Chunk(stale, tipsAFetch) {
 		var hashes []objects.Hash
 		var have []*objects.Tip

@@ -55,7 +55,10 @@ func judge(cluster string, definitions *spec.Definitions, t *statusTip, seen Seq
 	}
 	defined, branch := definitions.Clusters[cluster], statusPrefix+cluster
 	switch {
-	case defined == nil || !defined.Enrolled:
+	case defined != nil && defined.Management != "" && !defined.Enrolled && !slices.Contains(defined.Keys, report.Key):
+		// A branch that is there may be that of an earlier cluster of this name, which bequeaths nothing.
+		return verdict(status.Missing, "%s has registered the cluster, which has not reported yet", defined.Management)
+	case defined == nil || !defined.Enrolled && defined.Management == "":
 		return verdict(status.NotEnrolled, "no key is enrolled for the cluster")
 	case t == nil:
 		return verdict(status.Missing, "there is no branch %s; the cluster's controller makes it", branch)

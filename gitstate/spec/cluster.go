@@ -11,8 +11,12 @@ type Cluster struct {
 	Windows []Window `yaml:"windows"`
 	// Tenants limit what pipelines may do here. With none, any pipeline may do anything.
 	Tenants []Tenant `yaml:"tenants"`
+	// Registers makes this a management cluster, whose signed records add clusters to the fleet.
+	Registers *Registers `yaml:"registers"`
 
-	// Enrolled says that there is a key file, even one that cannot be read.
+	// Management names the cluster that registered this one. It is empty for a cluster with a file.
+	Management string `yaml:"-"`
+	// Enrolled says that there is a key file, even one that cannot be read, or that a registered cluster has reported.
 	Enrolled bool `yaml:"-"`
 	// Keys may sign this cluster's status. Each is "ssh-ed25519 BASE64", without a comment.
 	Keys []string `yaml:"-"`

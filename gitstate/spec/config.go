@@ -15,6 +15,9 @@ type Config struct {
 	Heartbeat time.Duration `yaml:"heartbeat"`
 	// Windows apply to every stage of every pipeline.
 	Windows []Window `yaml:"windows"`
+	// Pinniped and Kasten enrol clusters in those services.
+	Pinniped *Pinniped `yaml:"pinniped"`
+	Kasten   *Kasten   `yaml:"kasten"`
 
 	// Errors is not empty when config.yaml is invalid. No deployment starts then.
 	Errors []Problem `yaml:"-"`

@@ -4,17 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
-
-// unsupported lists the fields that are reserved but not implemented. Ignoring one would be unsafe.
-var unsupported = map[reflect.Type][]string{
-	reflect.TypeFor[Cluster](): {"registers"},
-	reflect.TypeFor[Config]():  {"pinniped", "kasten"},
-}
 
 // decoder reads one file into structs by their yaml tags, and goes on after a fault.
 type decoder struct {
@@ -148,10 +141,6 @@ func (d *decoder) fields(entries []entry, line int, v reflect.Value) {
 	for _, e := range entries {
 		if target, known := targets[e.key]; known {
 			d.value(e, target)
-			continue
-		}
-		if slices.Contains(unsupported[v.Type()], e.key) {
-			d.lineError(e.line, "%s is not supported by this version of Sluice", e.key)
 			continue
 		}
 		names := fieldNames(v.Type())

@@ -18,6 +18,8 @@ type Definitions struct {
 	// invalid ones, so that a broken file never looks like a deleted one.
 	Clusters  map[string]*Cluster
 	Pipelines map[string]*Pipeline
+	// Blind lists where registered clusters may be missing from Clusters.
+	Blind []Blind
 	// Analysis holds the files of AnalysisTemplates that all pipelines share.
 	Analysis Files
 	// Problems lists every error and warning, by file and line.

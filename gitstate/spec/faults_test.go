@@ -177,7 +177,10 @@ func TestPipelineFaults(t *testing.T) {
 func TestClusterAndConfigFaults(t *testing.T) {
 	tenant := func(fields string) string { return fileOf("Cluster", "tenants:\n- {"+fields+"}") }
 	wantFaults(t, devFile, func(d *Definitions) []Problem { return d.Clusters["dev"].Errors }, []faultCase{
-		{fileOf("Cluster", "registers: {}"), 4, "not supported"},
+		{fileOf("Cluster", "registers: {}"), 4, "registers needs names"},
+		{fileOf("Cluster", "registers: {names: [Edge_*]}"), 4, "can match no name"},
+		{fileOf("Cluster", "registers: {names: [e], labels: [a=b]}"), 4, "can match no label"},
+		{fileOf("Cluster", "registers: {names: [e], template: {registers: {}}}"), 4, "unknown field"},
 		{fileOf("Cluster", "vars: {a: [b]}"), 4, "expected a single value"},
 		{fileOf("Cluster", "") + "metadata:\n  labels:\n    a: b\n    c: d e\n", 8, "label value"},
 		{fileOf("Cluster", "tenants: []"), 4, "warning: an empty list"},
@@ -189,9 +192,13 @@ func TestClusterAndConfigFaults(t *testing.T) {
 		{tenant("pipelines: a, namespaces: a, analysisHosts: 'http://me:hunter2@a'"), 5, "HOST:PORT"},
 	})
 	wantFaults(t, configFile, func(d *Definitions) []Problem { return d.Config.Errors }, []faultCase{
-		{fileOf("Config", "pinniped: {}"), 4, "pinniped is not supported"},
+		{fileOf("Config", "pinniped: {issuer: 'https://id', authenticator: a}"), 4, "needs a clusterSelector"},
+		{fileOf("Config", "pinniped: {clusterSelector: {}, issuer: 'http://id', authenticator: a}"), 4, "issuer"},
+		{fileOf("Config", "pinniped: {clusterSelector: {}, issuer: 'https://id'}"), 4, "needs an authenticator"},
+		{fileOf("Config", "pinniped: {clusterSelector: {}, issuer: 'https://id', authenticator: a, scopes: 'a,b'}"), 4, "not one word"},
+		{fileOf("Config", "pinniped: {clusterSelector: {}, issuer: 'https://id', authenticator: a, caBundle: LS0t}"), 4, "expected PEM"},
 		{"", 0, "warning: the file is empty"},
-		{fileOf("Config", "kasten: {}"), 4, "kasten is not supported"},
+		{fileOf("Config", "kasten: {clusterSelector: {}}"), 4, "needs a primary"},
 		{fileOf("Config", "heartbeat: 0"), 4, "longer than zero"},
 		{fileOf("Config", "forge: {type: bitbucket}"), 4, "github, gitlab, gitea, none"},
 		{fileOf("Config", "forge: {url: 'https://example.com'}"), 4, "needs a type"},

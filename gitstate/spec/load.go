@@ -105,8 +105,10 @@ func (l *load) root() {
 	})...)
 	config.Heartbeat = cmp.Or(config.Heartbeat, DefaultHeartbeat)
 	l.clusters(clusters)
+	l.blindToInvalid()
 	l.allPipelines(pipelines)
 	if clustersKnown {
+		l.checkPrimary()
 		l.checkClusterNames()
 	}
 	l.checkDependencies()

@@ -29,6 +29,8 @@ func (d *decoder) readConfig(data []byte) Config {
 		d.errorf(&c.Heartbeat, "heartbeat must be longer than zero")
 	}
 	d.checkWindows(c.Windows)
+	d.checkPinniped(c.Pinniped)
+	d.checkKasten(c.Kasten)
 	return c
 }
 
@@ -53,6 +55,11 @@ func (d *decoder) readCluster(data []byte) Cluster {
 	d.checkWindows(c.Windows)
 	for i := range c.Tenants {
 		d.checkTenant(&c.Tenants[i])
+	}
+	d.checkRegisters(c.Registers)
+	if c.Registers == nil && d.marks[&c.Registers].broken {
+		// A misspelled field must not look like a removed one.
+		c.Registers = &Registers{}
 	}
 	if d.has(&c.Tenants) && len(c.Tenants) == 0 {
 		d.warnf(&c.Tenants, "an empty list of tenants limits nothing: any pipeline may do anything here")

@@ -18,7 +18,7 @@ func (l *load) checkClusterNames() {
 	clusters := slices.Sorted(maps.Keys(l.defs.Clusters))
 	for name, f := range l.pipelines {
 		for _, r := range f.clusters {
-			if l.defs.Clusters[r.name] == nil && len(l.defs.Pipelines[name].Errors) <= maxProblems {
+			if !l.mayExist(r.name) && len(l.defs.Pipelines[name].Errors) <= maxProblems {
 				l.invalidate(name, problemAt(r.Position, "%s: there is no cluster %s: %s is missing%s",
 					r.field, quote(r.name), l.defs.ClusterFile(r.name), suggest(r.name, clusters)))
 			}

@@ -19,7 +19,7 @@ const (
 	NotEnrolled Trust = "NotEnrolled"
 	// Untrusted is a tip that is unsigned, signed wrongly, old or unreadable.
 	Untrusted Trust = "Untrusted"
-	// Missing is an enrolled cluster without a status branch.
+	// Missing is an enrolled cluster without a status branch, or a registered one that has not reported.
 	Missing Trust = "Missing"
 )
 
@@ -45,6 +45,13 @@ type Cluster struct {
 	Capabilities Capabilities `json:"capabilities,omitzero" yaml:"capabilities,omitempty"`
 	// Integrations says what was detected, by name.
 	Integrations map[string]Integration `json:"integrations,omitempty" yaml:"integrations,omitempty"`
+
+	// Fleet holds a management cluster's records.
+	Fleet *Fleet `json:"fleet,omitempty" yaml:"fleet,omitempty"`
+	// Pinniped and Kasten are set on the clusters that Config selects, and KastenPrimary on the primary.
+	Pinniped      *Pinniped      `json:"pinniped,omitempty" yaml:"pinniped,omitempty"`
+	Kasten        *KastenJoin    `json:"kasten,omitempty" yaml:"kasten,omitempty"`
+	KastenPrimary *KastenPrimary `json:"kastenPrimary,omitempty" yaml:"kastenPrimary,omitempty"`
 
 	// Stages holds the cluster's share of each pipeline, one file each.
 	Stages map[StageKey]*Stage `json:"-" yaml:"-"`

@@ -66,6 +66,8 @@ func (s *stage) judge(r spec.Release, passes func(*member, spec.Release) bool) *
 		}
 		v.counted = v.counted || counting > 0
 		switch {
+		case s.hidden != "":
+			v.lacks[index] = s.hidden
 		case len(s.unsure) > 0:
 			v.lacks[index] = s.unsureMessage()
 		case v.failedOn[index] != nil:

@@ -3,7 +3,9 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
 
 	"sluice.dev/sluice/gitstate/spec"
@@ -148,7 +150,11 @@ func (p *Pipeline) doubts(stage, cluster string) []Wait {
 	if c := p.in.Definitions.Clusters[cluster]; c != nil {
 		problems = append(problems, c.Errors)
 	} else {
-		problems = append(problems, []spec.Problem{{Message: "cluster " + cluster + " has no file on the main branch"}})
+		problems = append(problems, []spec.Problem{{Message: cmp.Or(p.in.Definitions.Hidden(cluster), "cluster "+cluster+" has no file on the main branch")}})
+	}
+	if s := p.stage(stage); s.member(cluster) != nil && s.hidden != "" && slices.ContainsFunc(s.Waves, func(w spec.Wave) bool { return w.Percent > 0 }) {
+		// The missing clusters would move this one into an earlier wave.
+		problems = append(problems, []spec.Problem{{Message: s.hidden}})
 	}
 	var waits []Wait
 	for _, list := range problems {

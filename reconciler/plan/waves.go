@@ -16,6 +16,8 @@ type stage struct {
 	waves   []wave
 	// unsure names the clusters whose files are too broken to tell whether, or where, they belong.
 	unsure []string
+	// hidden says why registered clusters may be missing from members.
+	hidden string
 
 	// What follows is worked out once for all the stage's clusters.
 	verdicts   memo[*verdict]
@@ -44,7 +46,7 @@ func (p *Pipeline) stage(name string) *stage {
 	if def == nil {
 		return nil
 	}
-	s := &stage{Stage: def, p: p}
+	s := &stage{Stage: def, hidden: p.in.Definitions.HiddenFrom(def), p: p}
 	clusters, retry := clustersOf(p.in.Definitions, def), p.def.Controls[name].Retry
 	s.members = make([]*member, len(clusters))
 	for i, c := range clusters {
@@ -146,6 +148,9 @@ func (s *stage) problems() []string {
 	var problems []string
 	if len(s.unsure) > 0 {
 		problems = append(problems, s.unsureMessage())
+	}
+	if s.hidden != "" {
+		problems = append(problems, s.hidden)
 	}
 	if s.Gate {
 		return problems
