@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler"
+)
+
+func (k *kubeFlags) brake() (reconciler.Brake, error) {
+	config, err := k.config()
+	if err != nil {
+		return reconciler.Brake{}, err
+	}
+	config.Timeout = 30 * time.Second
+	return reconciler.Brake{Kubernetes: config, Namespace: k.namespace}, nil
+}
+
+func (a *app) holdCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "hold PIPELINE STAGE",
+		Short: "Stop deployments and drift repair of a stage on one cluster, without Git",
+		Long: `Pull the emergency brake: stop deployments and drift repair of a stage on the kubeconfig's cluster.
+It needs no Git, only the right to update Secrets in the controller's namespace.`,
+		Example: `  sluice hold shop prod --context prod-eu --reason "incident 4711"
+  sluice hold shop prod --context prod-eu --rollback`,
+		Args: arguments(2, 2),
+	}
+	var kube kubeFlags
+	kube.bind(cmd.Flags())
+	reason := cmd.Flags().String("reason", "", "the `TEXT` that the status shows")
+	rollback := cmd.Flags().Bool("rollback", false, "also go back to the stored previous release")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		brake, err := kube.brake()
+		if err != nil {
+			return err
+		}
+		key := status.StageKey{Pipeline: args[0], Stage: args[1]}
+		back, err := brake.Hold(cmd.Context(), key, *reason, *rollback)
+		if err != nil {
+			return err
+		}
+		a.out.line("%s is held on %s. Lift the hold with: sluice unhold %s %s", key, gitstate.Redact(brake.Kubernetes.Host), key.Pipeline, key.Stage)
+		if *rollback {
+			a.out.line("Its controller now goes back to %s.", back)
+		}
+		return nil
+	}
+	return cmd
+}
