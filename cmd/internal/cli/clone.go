@@ -19,7 +19,9 @@ import (
 type clone struct {
 	// top is the top of the working tree. gitDir is empty if that is no Git clone.
 	top, gitDir string
-	settings    []setting
+	// nearest is the nearest folder with definitions. It is below top for an example inside another repository.
+	nearest  string
+	settings []setting
 }
 
 // setting is one line of `git config --list`. Later ones win.
@@ -40,10 +42,14 @@ func (a *app) findClone(ctx context.Context) (*clone, error) {
 		return nil, fmt.Errorf("-C %s: that is not a folder", a.flags.dir)
 	}
 	c := &clone{top: above(start, func(dir string) bool { return gitDir(dir) != "" })}
+	c.nearest = above(start, func(dir string) bool { return dir == c.top || hasDefinitions(dir, a.flags.path) })
 	if c.top != "" {
 		c.gitDir = gitDir(c.top)
 	} else {
-		c.top = cmp.Or(above(start, func(dir string) bool { return hasDefinitions(dir, a.flags.path) }), start)
+		c.top = cmp.Or(c.nearest, start)
+	}
+	if c.nearest == "" || hasDefinitions(c.top, a.flags.path) {
+		c.nearest = c.top
 	}
 	c.readSettings(ctx)
 	a.clone = c

@@ -90,8 +90,12 @@ func (a *app) render(ctx context.Context, key status.StageKey, wanted string, ta
 	if release.Artifacts, err = a.chooseVersions(ctx, p, tags); err != nil {
 		return nil, err
 	}
-	s, err := a.glance(ctx)
-	if err == nil {
+	// The remote only refines the render, and says nothing of a folder that is not its top.
+	var s *gitstate.Snapshot
+	if t.top == a.clone.top {
+		s, _ = a.glance(ctx)
+	}
+	if s != nil {
 		release.Manifests.Commit, release.Name = s.Head(), nextName(s, key.Pipeline)
 	}
 	caps := capabilities(s, name)

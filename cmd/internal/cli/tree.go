@@ -24,7 +24,7 @@ func (a *app) workingTree(ctx context.Context) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tree{top: c.top, defs: spec.Load(os.DirFS(c.top), path.Clean(filepath.ToSlash(a.flags.path)))}, nil
+	return &tree{top: c.nearest, defs: spec.Load(os.DirFS(c.nearest), path.Clean(filepath.ToSlash(a.flags.path)))}, nil
 }
 
 func (t *tree) manifests(p *spec.Pipeline) (spec.Files, error) {
