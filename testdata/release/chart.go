@@ -39,5 +39,8 @@ func newChart(source fs.FS, version string) (chart, error) {
 	return chart{version: versions["version"], appVersion: versions["appVersion"], files: files}, nil
 }
 
-// tag is the image's, as the chart's templates spell it: a tag cannot hold a plus sign.
-func (c chart) tag() string { return strings.ReplaceAll(c.appVersion, "+", "_") }
+// imageTags are those that the chart asks for: by default, and when "sluice cluster add" names its own version.
+func (c chart) imageTags(version string) []string {
+	// A tag cannot hold a plus sign. The chart's templates spell it the same way.
+	return slices.Compact([]string{strings.ReplaceAll(version, "+", "_"), strings.ReplaceAll(c.appVersion, "+", "_")})
+}

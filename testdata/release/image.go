@@ -11,6 +11,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -29,14 +30,9 @@ const imageArchive = "sluice-image.tar"
 
 // image pushes the image to the target or, without one, writes an archive.
 func (r *release) image(ctx context.Context, target string) error {
-	var tag name.Tag
-	if target != "" {
-		// Nothing goes to Docker Hub unless it is named.
-		var err error
-		tag, err = name.NewTag(target, name.WithDefaultRegistry(""), name.WithDefaultTag(r.chart.tag()))
-		if err != nil || tag.RegistryStr() == "" || strings.Contains(target, "//") {
-			return fmt.Errorf("IMAGE must be like registry.example.com/acme/sluice, with or without a tag, but is %q", target)
-		}
+	tags, err := r.targets(target)
+	if err != nil {
+		return err
 	}
 	for _, platform := range r.platforms {
 		if platform.OS != "linux" {
@@ -61,15 +57,34 @@ func (r *release) image(ctx context.Context, target string) error {
 		return r.archive(index, native)
 	}
 
-	if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
-		return fmt.Errorf("pushing %s (credentials come from Docker's or Podman's configuration): %w", tag.Name(), err)
+	for _, tag := range tags {
+		if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+			return fmt.Errorf("pushing %s (credentials come from Docker's or Podman's configuration): %w", tag.Name(), err)
+		}
+		fmt.Println("Pushed", tag.Name())
 	}
 	digest, err := index.Digest()
 	if err != nil {
 		return err
 	}
-	fmt.Printf("Pushed %s. For the chart:\n  --set-string image.repository=%s,image.tag=%s,image.digest=%s\n", tag.Name(), tag.Repository.Name(), tag.TagStr(), digest)
+	fmt.Printf("For the chart: --set-string image.repository=%s,image.tag=%s,image.digest=%s\n", tags[0].Repository.Name(), tags[0].TagStr(), digest)
 	return nil
+}
+
+// targets gives the target's own tag, or else the release's.
+func (r *release) targets(target string) (tags []name.Tag, err error) {
+	if target == "" {
+		return nil, nil
+	}
+	for _, text := range r.chart.imageTags(r.version) {
+		// Nothing goes to Docker Hub unless it is named.
+		tag, err := name.NewTag(target, name.WithDefaultRegistry(""), name.WithDefaultTag(text))
+		if err != nil || tag.RegistryStr() == "" || strings.Contains(target, "//") {
+			return nil, fmt.Errorf("IMAGE must be like registry.example.com/acme/sluice, with or without a tag, but is %q", target)
+		}
+		tags = append(tags, tag)
+	}
+	return slices.CompactFunc(tags, func(a, b name.Tag) bool { return a.Name() == b.Name() }), nil
 }
 
 func (r *release) imageFor(ctx context.Context, platform v1.Platform) (v1.Image, error) {
@@ -101,7 +116,7 @@ func (r *release) imageFor(ctx context.Context, platform v1.Platform) (v1.Image,
 			// A number, or the kubelet could not tell that it is not root.
 			User:   "65532:65532",
 			Env:    []string{"HOME=/tmp", "PATH=/"},
-			Labels: map[string]string{"org.opencontainers.image.title": "sluice", "org.opencontainers.image.version": r.chart.appVersion},
+			Labels: map[string]string{"org.opencontainers.image.title": "sluice", "org.opencontainers.image.version": r.version},
 		},
 	})
 	if err != nil {
@@ -129,12 +144,13 @@ func (r *release) archive(index v1.ImageIndex, native v1.Image) error {
 	if err != nil {
 		return err
 	}
-	err = written.AppendIndex(index, layout.WithAnnotations(map[string]string{
-		"io.containerd.image.name":          "docker.io/library/sluice:" + r.chart.tag(),
-		"org.opencontainers.image.ref.name": r.chart.tag(),
-	}))
-	if err != nil {
-		return err
+	var names []string
+	for _, tag := range r.chart.imageTags(r.version) {
+		names = append(names, "sluice:"+tag)
+		annotations := map[string]string{"io.containerd.image.name": "docker.io/library/sluice:" + tag, "org.opencontainers.image.ref.name": tag}
+		if err := written.AppendIndex(index, layout.WithAnnotations(annotations)); err != nil {
+			return err
+		}
 	}
 	entries, err := entriesOf(os.DirFS(folder), "")
 	if err != nil {
@@ -147,7 +163,7 @@ func (r *release) archive(index v1.ImageIndex, native v1.Image) error {
 	}
 	blob := func(of v1.Descriptor) string { return path.Join("blobs", of.Digest.Algorithm, of.Digest.Hex) }
 	classic, err := json.Marshal(tarball.Manifest{{
-		Config: blob(manifest.Config), Layers: []string{blob(manifest.Layers[0])}, RepoTags: []string{"sluice:" + r.chart.tag()},
+		Config: blob(manifest.Config), Layers: []string{blob(manifest.Layers[0])}, RepoTags: names,
 	}})
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 
 // release is what both commands build from.
 type release struct {
+	version   string
 	chart     chart
 	platforms []v1.Platform
 	// compile writes the program for a platform to a file.
@@ -41,18 +42,18 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	version := flag.String("version", "dev", "the `version`; one like v1.2.3 also becomes the chart's and the image's")
+	var r release
+	flag.StringVar(&r.version, "version", "dev", "the `version`; one like v1.2.3 also becomes the chart's and the image's")
 	ldflags := flag.String("ldflags", "", "more `flags` for the linker")
 	platforms := flag.String("platforms", "", "a `list` like linux/amd64,linux/arm64; \"native\" is this machine's")
 	target := flag.String("push", "", "push the image to this `repository[:tag]` instead of writing an archive")
-	r := release{}
 	flag.StringVar(&r.out, "out", "dist", "the `folder` for the results")
 	flag.Parse()
 
 	if r.platforms, err = parsePlatforms(*platforms); err != nil {
 		return err
 	}
-	if r.chart, err = newChart(charts.Sluice(), *version); err != nil {
+	if r.chart, err = newChart(charts.Sluice(), r.version); err != nil {
 		return err
 	}
 	if r.scratch, err = os.MkdirTemp("", "sluice-release"); err != nil {

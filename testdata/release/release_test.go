@@ -43,7 +43,7 @@ func must[T any](value T, err error) T {
 // newRelease has a platform's name for its program: a real one takes minutes to build. "make e2e" runs a real one.
 func newRelease(t *testing.T, version, platforms string) *release {
 	return &release{
-		chart: must(newChart(charts.Sluice(), version)), platforms: must(parsePlatforms(platforms)), out: t.TempDir(), scratch: t.TempDir(),
+		version: version, chart: must(newChart(charts.Sluice(), version)), platforms: must(parsePlatforms(platforms)), out: t.TempDir(), scratch: t.TempDir(),
 		compile: func(_ context.Context, platform v1.Platform, file string) error {
 			return os.WriteFile(file, []byte(platform.String()), 0o600)
 		},
@@ -79,6 +79,9 @@ func TestPushedImageHoldsOnlyTheProgramAndRoots(t *testing.T) {
 	tag := must(name.NewTag(repository + ":1.2.3_build.7"))
 	if err := validate.Index(must(remote.Index(tag))); err != nil {
 		t.Error(err)
+	}
+	if tags := must(remote.List(tag.Repository)); !slices.Equal(tags, []string{"1.2.3_build.7", "v1.2.3_build.7"}) {
+		t.Errorf("the tags are %v", tags)
 	}
 	for _, platform := range r.platforms {
 		image := must(remote.Image(tag, remote.WithPlatform(platform)))
