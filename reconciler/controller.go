@@ -16,6 +16,7 @@ import (
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/status"
 	"sluice.dev/sluice/reconciler/internal/deploy"
+	"sluice.dev/sluice/reconciler/internal/notify"
 	"sluice.dev/sluice/reconciler/internal/store"
 	"sluice.dev/sluice/reconciler/internal/verify"
 	"sluice.dev/sluice/reconciler/sources"
@@ -56,6 +57,10 @@ type controller struct {
 	claims    claims
 	proposals proposals
 
+	notifier *notify.Notifier
+	events   events
+	meter    *meter
+
 	stateMu    sync.Mutex
 	state      store.State
 	stateDirty bool
@@ -64,7 +69,7 @@ type controller struct {
 func (p *process) lead(ctx context.Context) error {
 	c := &controller{
 		process: p, abilities: newAbilities(p.kube.Discovery(), &p.Options),
-		resumed: make(chan *status.Cluster, 1), changed: make(chan struct{}, 1),
+		resumed: make(chan *status.Cluster, 1), changed: make(chan struct{}, 1), meter: newMeter(),
 	}
 	if err := p.patiently(ctx, "reading the records", func() error { return c.load(ctx) }); err != nil || ctx.Err() != nil {
 		return err
@@ -86,7 +91,7 @@ func (p *process) lead(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.verifier.Run(ctx) })
 	for _, run := range []func(context.Context){
-		c.poll, c.publish, c.followIntegrations, c.followFleet,
+		c.poll, c.publish, c.announce, c.followIntegrations, c.followFleet,
 		func(ctx context.Context) { c.store.FollowHolds(ctx, c.stages.Add) },
 		c.stages.serve, c.restores.serve, c.discoveries.serve, c.cuts.serve, c.reviews.serve,
 	} {
@@ -108,6 +113,9 @@ func (c *controller) load(ctx context.Context) (err error) {
 			c.Namespace, c.state.Cluster, c.Cluster)
 	}
 	c.stateDirty, c.state.Cluster = c.state.Cluster == "", c.Cluster
+	if err := c.openNotifier(ctx); err != nil {
+		return err
+	}
 	return c.abilities.refresh(ctx)
 }
 

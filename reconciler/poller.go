@@ -37,7 +37,7 @@ func (c *controller) poll(ctx context.Context) {
 	failures := 0
 	for {
 		wait := c.Interval
-		if err := c.pollOnce(ctx); err == nil {
+		if err := c.meter.git(gitPoll, c.pollOnce(ctx)); err == nil {
 			failures = 0
 		} else if ctx.Err() == nil {
 			c.online.Store(false)

@@ -66,6 +66,7 @@ func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration
 	if !c.branch.Intact(v.Snapshot) {
 		news.add(prompt, "Repair the status branch")
 	}
+	c.meter.setUnsent(len(news.lines))
 	if box.pushed.IsZero() {
 		box.pushed = time.Now()
 		if last := v.Reports[c.Cluster].Time; !last.IsZero() && last.Before(box.pushed) {
@@ -84,7 +85,7 @@ func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration
 	// Logs go first, so that whoever reads of a failure can read why.
 	c.publishLogs(ctx, box)
 	sequence, err := c.branch.Publish(ctx, facts, news.summary())
-	if err != nil {
+	if c.meter.git(gitPush, err) != nil {
 		box.failures++
 		box.notBefore = time.Now().Add(jittered(backoff(max(c.PushInterval, 250*time.Millisecond), 4*c.Interval, box.failures)))
 		if ctx.Err() == nil {
@@ -95,6 +96,7 @@ func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration
 	box.published, box.pushed, box.failures = facts, time.Now(), 0
 	box.notBefore = box.pushed.Add(jittered(c.PushInterval))
 	clear(box.since)
+	c.meter.setUnsent(0)
 	c.updateState(ctx, func(state *store.State) bool { state.Sequence = sequence; return true })
 	c.Log.V(1).Info("Published the status", "sequence", sequence)
 	return 0
@@ -124,7 +126,7 @@ func (c *controller) publishLogs(ctx context.Context, box *outbox) {
 		return
 	}
 	wait := c.PushInterval
-	if err := c.store.SendLogs(ctx, c.branch.PublishLogs); err == nil {
+	if err := c.meter.git(gitLogs, c.store.SendLogs(ctx, c.branch.PublishLogs)); err == nil {
 		box.logFailures = 0
 	} else if ctx.Err() == nil {
 		box.logFailures++

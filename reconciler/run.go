@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/fluxcd/pkg/runtime/probes"
@@ -28,6 +29,8 @@ type process struct {
 	secrets *secrets
 	// poke asks the poller to poll now.
 	poke chan struct{}
+	// term is nil unless this replica leads.
+	term atomic.Pointer[controller]
 }
 
 // Run runs a controller until ctx ends. It rides out outages of Git and of the API
@@ -72,7 +75,7 @@ func (h *probeHost) AddReadyzCheck(name string, check healthz.Checker) error {
 // newManager serves everything on one address. The probes ask nothing of Git: a restart cannot mend an outage.
 func (p *process) newManager() (manager.Manager, error) {
 	host := &probeHost{}
-	serving := server.Options{BindAddress: "0", ExtraHandlers: map[string]http.Handler{
+	serving := server.Options{BindAddress: "0", FilterProvider: p.withMetrics, ExtraHandlers: map[string]http.Handler{
 		"/healthz": http.StripPrefix("/healthz", &host.live),
 		"/readyz":  http.StripPrefix("/readyz", &host.ready),
 	}}

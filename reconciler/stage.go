@@ -77,8 +77,10 @@ func (c *controller) reconcile(ctx context.Context, key status.StageKey) (time.D
 	}
 	t := &turn{controller: c, memory: memory, key: key, record: record, git: c.fresh(), log: c.Log.WithValues("stage", key.String())}
 	signal(c.changed) // Load may have found a hold.
+	c.notifier.Wake()
 
 	decision := t.decide()
+	c.meter.setWaiting(key, decision.Waiting)
 	if c.store.Peek(key) == nil && (t.git == nil || decision.Action == plan.Leave) {
 		return 0, nil
 	}

@@ -59,6 +59,7 @@ func (c *controller) input(v *view, own *status.Cluster) plan.Input {
 // wakePipeline follows a change of this cluster's own facts.
 func (c *controller) wakePipeline(pipeline string) {
 	signal(c.changed)
+	c.notifier.Wake()
 	v := c.view.Load()
 	if v == nil {
 		return

@@ -1,0 +1,126 @@
+package notify
+
+import (
+	"bytes"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+const (
+	sendTimeout   = 15 * time.Second
+	maxRetryAfter = time.Hour
+)
+
+// failure is a delivery that did not succeed. It quotes neither the address nor an answer, which may echo it.
+type failure struct {
+	why string
+	// final says that this message will never be taken, although the next may.
+	final      bool
+	retryAfter time.Duration
+}
+
+func (f *failure) Error() string { return f.why }
+
+func newClient(ca []byte) *http.Client {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute}
+	if len(ca) > 0 {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			roots = x509.NewCertPool()
+		}
+		roots.AppendCertsFromPEM(ca)
+		transport.TLSClientConfig = &tls.Config{RootCAs: roots}
+	}
+	return &http.Client{
+		Transport: transport, Timeout: sendTimeout,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+}
+
+// sign follows Standard Webhooks, so that its libraries can verify.
+func sign(key []byte, id, timestamp string, body []byte) string {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(id + "." + timestamp + "."))
+	mac.Write(body)
+	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// send makes one attempt, and gives nil for success.
+func (t *target) send(ctx context.Context, client *http.Client, e Event) *failure {
+	body, err := t.body(e)
+	if err != nil {
+		return &failure{why: "the event cannot be encoded: " + err.Error(), final: true}
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, t.address, bytes.NewReader(body))
+	if err != nil {
+		return &failure{why: "the address is not a URL"}
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", "Sluice")
+	if t.signingKey != nil {
+		timestamp := strconv.FormatInt(time.Now().Unix(), 10)
+		request.Header.Set("Webhook-Id", e.ID)
+		request.Header.Set("Webhook-Timestamp", timestamp)
+		request.Header.Set("Webhook-Signature", sign(t.signingKey, e.ID, timestamp, body))
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return &failure{why: explain(err)}
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, 4096) // So that the connection can be used again.
+
+	code := response.StatusCode
+	if code/100 == 2 {
+		return nil
+	}
+	f := &failure{why: fmt.Sprintf("the answer was %d %s", code, http.StatusText(code)), retryAfter: retryAfter(response.Header.Get("Retry-After"))}
+	f.final = code == http.StatusBadRequest || code == http.StatusRequestEntityTooLarge || code == http.StatusUnprocessableEntity
+	if code/100 == 3 {
+		f.why += "; redirects are not followed, so put the final address in the Secret"
+	}
+	return f
+}
+
+func retryAfter(header string) time.Duration {
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	if at, err := http.ParseTime(header); err == nil {
+		return min(time.Until(at), maxRetryAfter)
+	}
+	return 0
+}
+
+// explain puts an error in words of its own, since those of package net name the host.
+func explain(err error) string {
+	var lookup *net.DNSError
+	var certificate *tls.CertificateVerificationError
+	var system syscall.Errno
+	var network net.Error
+	switch {
+	case errors.As(err, &lookup):
+		return "the host's name cannot be resolved"
+	case errors.As(err, &certificate):
+		return "the host's certificate is not trusted, has expired or is for another name"
+	case errors.As(err, &system):
+		return system.Error()
+	case errors.As(err, &network) && network.Timeout():
+		return "no answer within " + sendTimeout.String()
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return "the host speaks plain HTTP, not HTTPS"
+	}
+	return "the connection failed"
+}

@@ -1,0 +1,57 @@
+package reconciler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/internal/notify"
+	"sluice.dev/sluice/reconciler/internal/store"
+)
+
+// openNotifier runs before any worker, so that a first ledger takes none of this term's work for the past.
+func (c *controller) openNotifier(ctx context.Context) error {
+	stored := c.store.Ledger()
+	ledger, err := stored.Load(ctx)
+	if errors.Is(err, store.ErrLedgerDamaged) {
+		c.Log.Error(err, "Notifications start anew; any that were waiting are lost")
+	} else if err != nil {
+		return err
+	}
+	c.notifier = notify.New(notify.Options{
+		Cluster: c.Cluster, AllowHTTP: c.Git.AllowHTTP, CA: c.CA, Log: c.Log,
+		Facts:   func() *status.Cluster { return c.store.Facts() },
+		Secrets: c.notificationSecrets, Refresh: min(max(c.Interval, time.Second), 30*time.Second),
+		Save: stored.Save,
+		Observe: func(event notify.Event) {
+			c.meter.happened(event)
+			c.events.happened(event)
+		},
+		Invalid: func(secret string, problem error) {
+			c.Log.Error(problem, "Sending no notifications for an invalid Secret", "secret", secret)
+			c.events.record(secret, true, "InvalidNotificationSecret", problem.Error())
+		},
+	}, ledger)
+	return nil
+}
+
+func (c *controller) notificationSecrets(ctx context.Context) ([]corev1.Secret, error) {
+	list, err := c.kube.CoreV1().Secrets(c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: notify.Selector})
+	if err != nil {
+		return nil, fmt.Errorf("listing the Secrets labelled %s: %w", notify.Selector, err)
+	}
+	return list.Items, nil
+}
+
+// announce tells the outside what the term does: notifications, Kubernetes Events and metrics.
+func (c *controller) announce(ctx context.Context) {
+	c.term.Store(c)
+	defer c.term.Store(nil)
+	defer c.events.start(ctx, c.process)()
+	c.notifier.Run(ctx)
+}
