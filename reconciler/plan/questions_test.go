@@ -77,7 +77,7 @@ func (w *world) ask(verb string, args []string) string {
 	case "forgotten":
 		return yesNo(plan.Forgotten(w.facts(args[1]), w.release(args[0])))
 	case "deployed":
-		count := w.facts(args[0]).Current().Serial
+		count := len(w.history[args[0]])
 		w.detail = fmt.Sprintf("\nit made %d deployments", count)
 		return yesNo(count >= w.number(args[2]))
 	case "reads":

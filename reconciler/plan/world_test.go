@@ -92,13 +92,10 @@ func (w *world) Head() string { return w.head }
 
 func (w *world) Origin(pipeline, hash string) spec.Origin {
 	c := w.commits[hash]
-	switch {
-	case c == nil || c.gone:
-		return spec.Origin{}
-	case c.unreadable:
+	if c.unreadable {
 		return spec.Origin{Err: errors.New("object not found")}
 	}
-	return spec.Origin{InHistory: true, Height: c.height, Pipeline: c.definitions.Pipelines[pipeline], Manifests: strconv.Itoa(c.manifests)}
+	return spec.Origin{InHistory: !c.gone, Height: c.height, Pipeline: c.definitions.Pipelines[pipeline], Manifests: strconv.Itoa(c.manifests)}
 }
 
 func (w *world) addCommit(height int) string {
@@ -109,8 +106,8 @@ func (w *world) addCommit(height int) string {
 
 func (w *world) input() plan.Input {
 	reports := map[string]status.Report{}
-	for name, c := range w.definitions.Clusters {
-		if c.Enrolled && !w.silent[name] {
+	for name := range w.definitions.Clusters {
+		if !w.silent[name] {
 			reports[name] = status.Report{Trust: status.Trusted, Cluster: w.clusters[name]}
 		}
 	}
@@ -291,7 +288,8 @@ func (w *world) forge(label string, args []string) {
 	case "merged":
 		r.Manifests.Commit = w.addCommit(0)
 	case "unmerged":
-		r.Manifests.Commit = strings.Repeat("f", 40)
+		r.Manifests.Commit = w.addCommit(0)
+		w.commits[r.Manifests.Commit].gone = true
 	default:
 		r.Manifests = w.release(commit).Manifests
 	}

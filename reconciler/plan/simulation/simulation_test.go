@@ -20,13 +20,14 @@ var (
 	firstSeed = flag.Int("first-seed", 1, "the first one's seed")
 )
 
-// A run has three parts. The limits of the last two are far above what a fleet needs.
+// A run has three parts: chaos, a stream of good releases, and quiet. The limits are in ticks.
 const (
-	chaosTicks  = 70
-	streamLimit = 400
-	settleLimit = 200
-	// advances is how many releases of the stream the last stage must pass.
-	advances = 3
+	chaosTicks = 70
+	// The last stage must pass so many releases of the stream. The first has to cross the whole pipeline.
+	// Over 10,000 seeds, none needs 110 ticks for a crossing or 60 for an advance.
+	advances     = 3
+	crossLimit   = 300
+	advanceLimit = 70
 )
 
 func TestSimulation(t *testing.T) {
@@ -103,19 +104,23 @@ func simulate(seed int, tracing bool) *world {
 	}
 
 	w.calmDown()
-	passed := map[int]bool{}
-	w.until(streamLimit, "the last stage does not advance under a stream of releases", func() bool {
-		if w.tick%2 == 0 {
-			w.release()
-		}
-		for _, r := range w.truth().recent("prod") {
-			if r >= w.calmFrom && w.truth().stagePasses("prod", r) {
-				passed[r] = true
+	newest, limit := w.calmFrom-1, crossLimit
+	for range advances {
+		w.until(limit, "the last stage does not advance under a stream of releases", func() bool {
+			if w.tick%2 == 0 {
+				w.release()
 			}
-		}
-		return len(passed) >= advances
-	})
-	w.until(settleLimit, "the fleet does not converge", w.converged)
+			before, truth := newest, w.truth()
+			for _, r := range truth.recent("prod") {
+				if r > newest && truth.stagePasses("prod", r) {
+					newest = r
+				}
+			}
+			return newest > before
+		})
+		limit = advanceLimit
+	}
+	w.until(crossLimit, "the fleet does not converge", w.converged)
 
 	w.settled = true
 	for range 2 {
@@ -125,7 +130,8 @@ func simulate(seed int, tracing bool) *world {
 }
 
 func (w *world) until(limit int, otherwise string, done func() bool) {
-	for end := w.tick + limit; w.violation == "" && !done(); w.step() {
+	end := w.tick + limit
+	for w.step(); w.violation == "" && !done(); w.step() {
 		if w.tick == end {
 			w.violate(otherwise)
 		}
