@@ -21,14 +21,15 @@ import (
 func (a *app) clusterAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",
-		Short: "Make a cluster's files and key, and print how to start its controller",
+		Short: "Make a cluster's files and key, and print how to install its controller",
 		Long: `Adds the Cluster file and its public key to the repository, and keeps the private key in a local file.
-No file is ever replaced: a private key that is there already is used.`,
+No file is ever replaced: a private key that is there already is used.
+It then prints the helm command that installs the controller, and the command that runs it on this machine instead.`,
 		Example: `  sluice cluster add dev --push
-  sluice cluster add prod-eu --label tier=prod --key-file ~/keys/prod-eu`,
+  sluice cluster add prod-eu --label tier=prod --image registry.example.com/sluice:dev --git-token-file prod-eu.token`,
 		Args: arguments(1, 1),
 	}
-	w := a.newWriter(cmd)
+	w, install := a.newWriter(cmd), a.newInstall(cmd)
 	labels := cmd.Flags().StringArray("label", nil, labelUsage)
 	keyFile := cmd.Flags().String("key-file", "", "keep the private key at this `PATH` (default: under sluice/keys in the user's configuration folder)")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -37,13 +38,16 @@ No file is ever replaced: a private key that is there already is used.`,
 			return err
 		}
 		key, err := a.openKey(cmd.Context(), c.Name, *keyFile)
+		if err == nil && !w.dryRun {
+			err = install.prepare()
+		}
 		if err != nil {
 			return err
 		}
-		if err := w.write(cmd.Context(), func(s *gitstate.Snapshot) (*edit, error) { return w.addCluster(s.Definitions, c, key) }); err != nil || w.dryRun {
+		if err := w.write(cmd.Context(), func(s *gitstate.Snapshot) (*edit, error) { return w.addCluster(s, c, key) }); err != nil || w.dryRun {
 			return err
 		}
-		a.printInstall(c.Name, key.file)
+		install.print(c.Name, key.file)
 		return nil
 	}
 	return cmd
@@ -118,17 +122,30 @@ func (k *localKey) store() error {
 	return nil
 }
 
-func (w *writer) addCluster(defs *spec.Definitions, c newCluster, key *localKey) (*edit, error) {
+func (w *writer) addCluster(s *gitstate.Snapshot, c newCluster, key *localKey) (*edit, error) {
+	defs := s.Definitions
 	files, err := c.missingFile(defs)
 	if err != nil {
 		return nil, err
 	}
 	existing, public := defs.Clusters[c.Name], defs.KeyFile(c.Name)
+	keys, _ := s.ReadFile(s.Head(), public)
+	// A second Cluster file would be in conflict with the one that `sluice init` has written.
+	local := spec.Load(os.DirFS(w.clone.top), defs.Path)
+	unpushed := existing == nil && w.flags.repo == "" && local.Clusters[c.Name] != nil
+	if unpushed {
+		if files, err = c.missingFile(local); err != nil {
+			return nil, err
+		}
+		w.log.line("warning: %s is not on the main branch yet; commit it, pull with --rebase, and push", local.ClusterFile(c.Name))
+	}
 	switch {
 	case existing != nil && slices.Contains(existing.Keys, key.Public()):
 		return unchanged("cluster %s is there already, with this key", c.Name)
 	case existing != nil && existing.Enrolled:
 		return nil, no("cluster %s exists and has a key in %s; `sluice cluster enroll` adds another", c.Name, public)
+	case unpushed && strings.Contains(string(keys), key.Public()):
+		return unchanged("that key is in %s already", public)
 	case slices.ContainsFunc(defs.Problems, func(p spec.Problem) bool { return p.File == public }):
 		return nil, no("%s exists without a Cluster file; add that, or delete the keys", public)
 	}
@@ -154,26 +171,6 @@ func (w *writer) addCluster(defs *spec.Definitions, c newCluster, key *localKey)
 	}
 	files[public] = []byte(key.Public() + "\n")
 	return c.edit("Add", fingerprint, files), nil
-}
-
-func (a *app) printInstall(cluster, keyFile string) {
-	words := []string{"sluice", "controller", "--repo", gitstate.Redact(a.remote.url), "--cluster", cluster, "--key-file", keyFile}
-	f := a.flags
-	for _, flag := range [][2]string{{"--branch", f.branch}, {"--path", f.path}, {"--ca-file", f.caFile}, {"--ssh-key", f.sshKey}, {"--known-hosts", f.knownHosts}} {
-		if flag[1] != "" && flag != [2]string{"--path", spec.DefaultPath} {
-			words = append(words, flag[:]...)
-		}
-	}
-	if f.allowHTTP {
-		words = append(words, "--allow-http")
-	}
-	a.out.line("The private key is in %s. Start the cluster's controller with:", keyFile)
-	a.out.line("")
-	a.out.line("  %s", shellLine(words...))
-	a.out.line("")
-	a.out.line("Without --key-file, the controller reads the key from a Secret in its namespace:")
-	a.out.line("")
-	a.out.line("  %s", shellLine("kubectl", "-n", "sluice-system", "create", "secret", "generic", "sluice-key", "--from-file=identity="+keyFile))
 }
 
 var plainWord = regexp.MustCompile(`^[-\w@%+=:,./]+$`)

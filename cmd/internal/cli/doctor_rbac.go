@@ -1,0 +1,226 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler"
+	"sluice.dev/sluice/reconciler/plan"
+	"sluice.dev/sluice/templates"
+	"sluice.dev/sluice/templates/analysis"
+)
+
+// account is a service account.
+type account struct{ namespace, name string }
+
+func (a account) String() string { return a.namespace + "/" + a.name }
+
+// right is some verbs, with spaces between them, on a resource as "pods/log" or "jobs.batch" would name it.
+type right struct {
+	account                          account
+	verbs, resource, namespace, name string
+}
+
+const (
+	deployVerbs = "get create patch delete"
+	deployerFix = "widen the chart's deployer.namespaces or deployer.extraRules"
+)
+
+// reviewer asks the API server what accounts may do, once for each right.
+type reviewer struct {
+	*site
+	denied map[right][]string
+	// err is the first question that got no answer.
+	err error
+}
+
+func (r *reviewer) lacking(ctx context.Context, rights []right) (lacks []string) {
+	for _, need := range rights {
+		if _, asked := r.denied[need]; !asked {
+			r.denied[need] = slices.DeleteFunc(strings.Fields(need.verbs), func(verb string) bool { return r.allows(ctx, need, verb) })
+		}
+		if verbs := r.denied[need]; len(verbs) > 0 {
+			text := fmt.Sprintf("%s may not %s %s", need.account, strings.Join(verbs, "/"), joinText(" in ", joinText(" ", need.resource, need.name), need.namespace))
+			if !slices.Contains(lacks, text) {
+				lacks = append(lacks, text)
+			}
+		}
+	}
+	return lacks
+}
+
+func (r *reviewer) allows(ctx context.Context, need right, verb string) bool {
+	if r.err != nil {
+		return true
+	}
+	attributes := &authorizationv1.ResourceAttributes{Verb: verb, Namespace: need.namespace, Name: need.name}
+	attributes.Resource, attributes.Subresource, _ = strings.Cut(need.resource, "/")
+	attributes.Resource, attributes.Group, _ = strings.Cut(attributes.Resource, ".")
+	review, err := r.client.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+		User:               "system:serviceaccount:" + need.account.namespace + ":" + need.account.name,
+		Groups:             []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + need.account.namespace},
+		ResourceAttributes: attributes,
+	}}, metav1.CreateOptions{})
+	r.err = err
+	return err != nil || review.Status.Allowed
+}
+
+func (s *site) accounts() (controller, deployer account) {
+	controller = account{s.namespace, cmp.Or(s.deployment.Spec.Template.Spec.ServiceAccountName, "default")}
+	return controller, account{s.namespace, cmp.Or(s.flags["deployer"], controller.name)}
+}
+
+func (d *doctor) checkRights(ctx context.Context, cluster string, s *site) {
+	c, r := d.check("rbac", cluster), &reviewer{site: s, denied: map[right][]string{}}
+	controller, deployer := s.accounts()
+	own := []right{
+		{controller, "get list create update delete", "secrets", s.namespace, ""},
+		{controller, "create", "leases.coordination.k8s.io", s.namespace, ""},
+		{controller, "get update", "leases.coordination.k8s.io", s.namespace, deploymentName},
+	}
+	if deployer != controller {
+		own = append(own, right{controller, "impersonate", "serviceaccounts", s.namespace, deployer.name})
+	}
+	before := len(d.findings)
+	if lacks := r.lacking(ctx, own); len(lacks) > 0 {
+		c.fail("run `helm upgrade` again, which restores the controller's Role", "%s", strings.Join(lacks, "; "))
+	}
+	duties := d.duties(cluster)
+	for _, duty := range duties {
+		d.checkStageRights(ctx, c, r, duty)
+	}
+	switch {
+	case apierrors.IsForbidden(r.err):
+		c.add(checkSkipped, "", "you may not create SubjectAccessReviews")
+	case r.err != nil:
+		c.fail("try again once the API server answers", "%v", r.err)
+	case len(d.findings) == before:
+		c.pass("the accounts have the rights that the controller and %s need", count(len(duties), "stage"))
+	}
+}
+
+func (d *doctor) checkStageRights(ctx context.Context, c check, r *reviewer, duty duty) {
+	cluster := d.snapshot.Definitions.Clusters[c.cluster]
+	tenant, allowed := cluster.Tenant(duty.key.Pipeline)
+	if !allowed {
+		c.fail("add it to tenants in "+cluster.Position.File, "no tenant covers pipeline %s", duty.key.Pipeline)
+		return
+	}
+	rendered, release, err := d.renderDuty(ctx, duty, cluster)
+	if err != nil {
+		c.warn("run `sluice validate`", "%s was not checked, since it does not render: %v", duty.key, err)
+		return
+	}
+	controller, actor := r.accounts()
+	rights, fix := r.namespaceRights(ctx, rendered.Namespace), deployerFix
+	if tenant != nil && tenant.ServiceAccount != "" {
+		actor = account{rendered.Namespace, tenant.ServiceAccount}
+		rights = append(rights, right{controller, "impersonate", "serviceaccounts", actor.namespace, actor.name})
+		fix = fmt.Sprintf("bind a Role to the tenant's account %s, and see the chart's deployer.namespaces and deployer.tenantAccounts", actor)
+	}
+	if duty.stage.ArgoCD != nil {
+		_, deployer := r.accounts()
+		rights = append(rights, right{deployer, "get create update patch delete", "applications.argoproj.io", cmp.Or(r.flags["argocd-namespace"], reconciler.DefaultArgoCDNamespace), ""})
+		fix = "set the chart's integrations.argocd=required, or " + fix
+	} else {
+		rights = append(rights, r.objectRights(c, duty, actor, rendered)...)
+	}
+	scope := templates.Scope{Pipeline: duty.key.Pipeline, Stage: duty.key.Stage, Cluster: cluster, Release: release}
+	if run, err := analysis.Resolve(d.snapshot.Definitions, duty.pipeline, duty.stage, scope.Expand); err != nil {
+		c.warn("run `sluice validate`", "the verification of %s was not checked: %v", duty.key, err)
+	} else if run != nil {
+		rights = append(rights, analysisRights(actor, rendered.Namespace, duty.stage, run)...)
+	}
+	if lacks := r.lacking(ctx, rights); len(lacks) > 0 {
+		c.fail(fix, "for %s, %s", duty.key, some(lacks, 5))
+	}
+	if patterns := r.flags["allowed-namespaces"]; patterns != "" {
+		if !slices.ContainsFunc(strings.Split(patterns, ","), func(pattern string) bool { return spec.Match(pattern, rendered.Namespace) }) {
+			c.fail("add it to the chart's deployer.namespaces or deployer.allowedNamespaces", "%s works in namespace %s, and the controller is held to %s", duty.key, rendered.Namespace, patterns)
+		}
+	}
+}
+
+// renderDuty renders the stage as the head has it. Charts and Git sources take the versions of the newest release.
+func (d *doctor) renderDuty(ctx context.Context, duty duty, cluster *spec.Cluster) (*templates.Rendered, spec.Release, error) {
+	release := draftRelease(duty.pipeline)
+	renderer, err := d.openRenderer(ctx)
+	if err != nil {
+		return nil, release, err
+	}
+	releases := plan.Decide(planInput(d.snapshot, time.Now()), duty.key.Pipeline).Releases()
+	for _, name := range (templates.Request{Pipeline: duty.pipeline, Stage: duty.key.Stage, Cluster: cluster, Release: release}).Needs() {
+		if len(releases) > 0 && releases[0].Artifacts[name].Digest != "" {
+			release.Artifacts[name] = releases[0].Artifacts[name]
+			continue
+		}
+		found := renderer.Sources.Discover(ctx, withSources(duty.pipeline, func(s spec.Source) bool { return s.Name == name }))
+		if found.Err() != nil {
+			return nil, release, found.Err()
+		}
+		release.Artifacts[name] = found.Artifacts[name]
+	}
+	files, err := d.snapshot.Files(d.snapshot.Head(), duty.pipeline.Manifests)
+	if err != nil {
+		return nil, release, err
+	}
+	rendered, err := renderer.RenderFiles(ctx, duty.pipeline, files, duty.key.Stage, cluster, capabilities(d.snapshot, cluster.Name), release)
+	return rendered, release, err
+}
+
+// namespaceRights are needed only while the namespace is missing.
+func (s *site) namespaceRights(ctx context.Context, namespace string) []right {
+	if _, err := s.client.CoreV1().Namespaces().Get(ctx, namespace, metav1.GetOptions{}); !apierrors.IsNotFound(err) {
+		return nil
+	}
+	_, deployer := s.accounts()
+	return []right{{deployer, "create", "namespaces", "", ""}}
+}
+
+func (s *site) objectRights(c check, duty duty, actor account, rendered *templates.Rendered) (rights []right) {
+	definesKinds := false
+	for _, object := range rendered.Objects {
+		kind := object.GroupVersionKind()
+		definesKinds = definesKinds || kind.Kind == "CustomResourceDefinition"
+		mapping, err := s.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+		if err != nil {
+			if !definesKinds {
+				c.warn("install its CRD, or name the pipeline that does in dependsOn", "%s deploys a %s of %s, which this cluster does not serve", duty.key, kind.Kind, kind.GroupVersion())
+			}
+			continue
+		}
+		need := right{actor, deployVerbs, mapping.Resource.GroupResource().String(), "", ""}
+		if mapping.Scope.Name() == "namespace" {
+			need.namespace = cmp.Or(object.GetNamespace(), rendered.Namespace)
+		}
+		rights = append(rights, need)
+	}
+	return rights
+}
+
+func analysisRights(actor account, namespace string, stage *spec.Stage, run *analysis.Run) (rights []right) {
+	if stage.Verifier == spec.VerifierRollouts {
+		return []right{{actor, "get list create patch delete", "analysisruns.argoproj.io", namespace, ""}}
+	}
+	for _, metric := range run.Spec.Metrics {
+		if metric.Provider.Job != nil {
+			rights = append(rights, right{actor, "get list create delete", "jobs.batch", namespace, ""},
+				right{actor, "list", "pods", namespace, ""}, right{actor, "get", "pods/log", namespace, ""})
+		}
+	}
+	for _, arg := range run.Spec.Args {
+		if arg.ValueFrom != nil && arg.ValueFrom.SecretKeyRef != nil {
+			rights = append(rights, right{actor, "get", "secrets", namespace, arg.ValueFrom.SecretKeyRef.Name})
+		}
+	}
+	return rights
+}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler/sources"
+)
+
+const secretFix = "put credentials that may push to the repository in the Secret, or set the chart's git.token or git.secretName"
+
+// checkGitSecret does with the cluster's credentials what its controller would, short of changing anything.
+func (d *doctor) checkGitSecret(ctx context.Context, cluster string, s *site) {
+	c, address, name := d.check("git-secret", cluster), s.flags["repo"], s.flags["git-secret"]
+	var data map[string][]byte
+	if name != "" {
+		secret, err := s.client.CoreV1().Secrets(s.namespace).Get(ctx, name, metav1.GetOptions{})
+		if apierrors.IsForbidden(err) {
+			c.add(checkSkipped, "", "you may not read Secret %s", name)
+			return
+		} else if err != nil {
+			c.fail(secretFix, "%v", err)
+			return
+		}
+		data = secret.Data
+	}
+	own, err := gitstate.CredentialsFromSecret(data)
+	if err != nil {
+		c.fail(secretFix, "Secret %s: %v", name, err)
+		return
+	}
+	// The address may mean something else, or nothing, outside the cluster.
+	if !sameRepository(address, d.remote.url) {
+		c.warn("if that is another repository, set the chart's git.url", "not tried: the controller reads %s, and you read %s", gitstate.Redact(address), gitstate.Redact(d.remote.url))
+		return
+	}
+	allowHTTP := s.flags["allow-http"] == "true"
+	token, err := (&forge.Tokens{AllowHTTP: allowHTTP}).For(ctx, address, data)
+	ca, caErr := readFlagFile("--ca-file", d.flags.caFile)
+	if err = errors.Join(err, caErr); err != nil {
+		c.fail(secretFix, "%v", err)
+		return
+	}
+	if own.CA = slices.Concat(own.CA, ca); forge.IsApp(data) {
+		own.Username, own.Password = forge.AppUsername, token
+	}
+	repo, err := gitstate.Open(gitstate.Options{
+		URL: address, Branch: d.snapshot.Branch, Path: d.flags.path, CacheDir: d.cacheDir(), AllowHTTP: allowHTTP, Credentials: s.credentials(address, own),
+	})
+	if err != nil {
+		c.fail("set the chart's git.url and git.allowHTTP", "%v", err)
+		return
+	}
+	defer repo.Close()
+	if err := repo.CheckStatusPush(ctx); err != nil {
+		c.fail(secretFix, "%v", err)
+		return
+	}
+	c.pass("the controller may read the repository and push its status")
+	if d.proposes(cluster) {
+		config := d.snapshot.Definitions.Config.Forge
+		checkProposing(ctx, c, repo, token, forge.Options{RepoURL: address, Config: config, CA: own.CA, AllowHTTP: allowHTTP})
+	}
+}
+
+func sameRepository(a, b string) bool {
+	x, y := webAddress(a), webAddress(b)
+	if x == nil || y == nil {
+		return false
+	}
+	trim := func(name string) string { return strings.TrimSuffix(strings.Trim(name, "/"), ".git") }
+	return x.Hostname() == y.Hostname() && (x.Host == y.Host || isSSH(a) != isSSH(b)) && strings.EqualFold(trim(x.Path), trim(y.Path))
+}
+
+// credentials follows the controller: a status repository takes a labelled Secret, else the main one on the same host.
+func (s *site) credentials(main string, own gitstate.Credentials) gitstate.CredentialFunc {
+	return func(ctx context.Context, address string) (gitstate.Credentials, error) {
+		if address == main {
+			return own, nil
+		}
+		list, err := s.client.CoreV1().Secrets(s.namespace).List(ctx, metav1.ListOptions{LabelSelector: "sluice.dev/credentials=true"})
+		if err != nil {
+			return gitstate.Credentials{}, err
+		}
+		_, labelled, _ := sources.FromSecrets(list.Items)
+		found, err := labelled(ctx, address)
+		if err == nil && found.Password == "" && found.SSHKey == nil && sameHost(address, main) {
+			return own, nil
+		}
+		found.CA = slices.Concat(found.CA, own.CA)
+		return found, err
+	}
+}
+
+// proposes says whether a cluster is the watcher of a pipeline with a stage that takes pull requests.
+func (d *doctor) proposes(cluster string) bool {
+	for _, p := range d.snapshot.Definitions.Pipelines {
+		if p.Watcher == cluster && slices.ContainsFunc(p.Stages, func(s spec.Stage) bool { return s.Promotion == spec.PromoteByPullRequest }) {
+			return true
+		}
+	}
+	return false
+}
+
+func checkProposing(ctx context.Context, c check, repo *gitstate.Repository, token string, options forge.Options) {
+	if err := repo.CheckPush(ctx); err != nil {
+		c.fail(secretFix, "as a watcher, it must push promotions: %v", err)
+		return
+	}
+	options.Token = func(context.Context) (string, error) { return token, nil }
+	found, err := forge.Open(ctx, options)
+	if err == nil && token != "" {
+		_, err = found.List(ctx)
+	}
+	const fix = "put a token that may read and write pull requests in the Secret, as token"
+	switch {
+	case errors.Is(err, forge.ErrNone):
+	case token == "":
+		c.warn(fix, "as a watcher without a token, it pushes branches and opens no pull requests")
+	case err != nil:
+		c.fail(fix, "as a watcher, it must open pull requests: %v", err)
+	default:
+		c.pass("as a watcher, it can read pull requests")
+	}
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/cmd/internal/schema"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/templates/starter"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "init",
+		Short: "Write pipelines and clusters for the manifests in the working tree",
+		Long: `Finds kustomize overlays, Helm charts with their values files and folders of plain manifests, and writes a pipeline
+for each application and a Cluster for each environment. Where there are no manifests, it writes a small example.
+It uses no network, commits nothing, and never changes a file that exists. Run it again when there is a new application.
+It exits with 1 if it found manifests and could make a pipeline of none.`,
+		Example: `  sluice init --dry-run
+  sluice init --image redis --image 'quay.io/prometheus/*'`,
+		Args: arguments(0, 0),
+	}
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the files, and write nothing")
+	images := cmd.Flags().StringArray("image", nil, "make a source of this `IMAGE` even if it seems a third party's, or run it in the example; * is any text; may be repeated")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		t, err := a.workingTree(cmd.Context())
+		if err != nil {
+			return err
+		}
+		renderer, err := a.openRenderer(cmd.Context())
+		if err != nil {
+			return err
+		}
+		options, err := a.starterOptions(t, *images)
+		if err != nil {
+			return err
+		}
+		draft, err := starter.New(cmd.Context(), renderer.Templates, options)
+		if err != nil {
+			return err
+		}
+		w := &writer{app: a, dryRun: *dryRun}
+		for _, note := range draft.Notes {
+			w.say().line("%s", note)
+		}
+		switch {
+		case len(draft.Files) == 0 && len(t.defs.Pipelines) == 0:
+			return no("nothing was written; mend what is said above, or write a pipeline by hand")
+		case len(draft.Files) == 0:
+			w.say().line("Nothing to add.")
+		case *dryRun:
+			w.show(withoutSchemas(draft.Files, a.log))
+		default:
+			return a.writeDraft(t, draft)
+		}
+		return nil
+	}
+	return cmd
+}
+
+func (a *app) starterOptions(t *tree, images []string) (o starter.Options, err error) {
+	o = starter.Options{Dir: t.top, Path: t.defs.Path, Name: filepath.Base(t.top), Images: images, Schemas: map[string][]byte{}}
+	// A tree without a remote is fine.
+	keys, _ := a.keyring(a.clone)
+	if web := webAddress(keys.own); web != nil {
+		o.Owner, _, _ = strings.Cut(strings.TrimPrefix(web.Path, "/"), "/")
+		o.Name = strings.TrimSuffix(path.Base(web.Path), ".git")
+	}
+	for _, kind := range []string{"Cluster", "Pipeline"} {
+		if o.Schemas[kind], err = schema.For(kind); err != nil {
+			break
+		}
+	}
+	return o, err
+}
+
+// withoutSchemas only names the schemas, which are long and the same for everyone.
+func withoutSchemas(files spec.Files, log *printer) spec.Files {
+	rest := spec.Files{}
+	for _, name := range sortedKeys(files) {
+		if path.Ext(name) == ".json" {
+			log.line("Would write %s.", name)
+		} else {
+			rest[name] = files[name]
+		}
+	}
+	return rest
+}
+
+func (a *app) writeDraft(t *tree, draft *starter.Draft) error {
+	if err := createAll(t.top, draft.Files); err != nil {
+		return fmt.Errorf("no file was written: %w", err)
+	}
+	a.out.line("")
+	for _, name := range sortedKeys(draft.Files) {
+		a.out.line("Wrote %s", name)
+	}
+	a.out.line("")
+	a.out.line("Look them over, run `sluice validate`, then commit and push.")
+	heading := "Then give each cluster a key and a controller:\n\n"
+	for _, name := range draft.Clusters {
+		if existing := t.defs.Clusters[name]; existing == nil || !existing.Enrolled {
+			a.out.raw(heading)
+			heading = ""
+			words := []string{"sluice", "cluster", "add", name, "--push"}
+			if t.defs.Path != spec.DefaultPath {
+				words = append(words, "--path", t.defs.Path)
+			}
+			a.out.line("  %s", shellLine(words...))
+		}
+	}
+	return nil
+}
+
+// createAll writes all the files below dir or none, and replaces nothing.
+func createAll(dir string, files spec.Files) (err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range sortedKeys(files) {
+		var file *os.File
+		if err = root.MkdirAll(path.Dir(name), 0o755); err == nil {
+			file, err = root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+		}
+		if err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				err = errors.Join(err, root.Remove(name))
+			}
+		}()
+		_, err = file.Write(files[name])
+		if err = errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
