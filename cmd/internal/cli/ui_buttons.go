@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/cmd/internal/ui"
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler/propose"
+)
+
+// buttons gives the dashboard the very edits that the commands make.
+type buttons struct{ *app }
+
+func (b buttons) Prepare(ctx context.Context, s *gitstate.Snapshot, intent ui.Intent) (*ui.Change, error) {
+	v, err := newView(s, time.Now(), intent.Key.Pipeline, intent.Key.Stage)
+	if err != nil {
+		return nil, err
+	}
+	w := &writer{app: b.app, reason: intent.Reason}
+	e, err := w.editFor(ctx, v, intent)
+	if err != nil {
+		return nil, err
+	}
+	proposer, err := b.proposer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	change := &ui.Change{Title: e.title, Files: e.files, Warnings: e.warnings}
+	if e.review != nil {
+		if change.Review, err = e.review(ctx, proposer); err != nil {
+			return nil, err
+		}
+		e.review = func(context.Context, *propose.Proposer) (*propose.Review, error) { return change.Review, nil }
+	}
+	change.Submit = func(ctx context.Context) (propose.Result, error) {
+		if w.reason != "" {
+			e.details = append(e.details, "Reason: "+oneLine(w.reason))
+		}
+		request := propose.Request{Branch: e.branch, Title: e.title}
+		request.Change = gitstate.Change{Files: e.files, Message: joinText("\n\n", e.title, strings.Join(e.details, "\n"))}
+		found, err := w.remote.openForge(ctx, s.Definitions.Config.Forge)
+		if err == nil {
+			proposer.Forge = found
+			request.Body, err = w.body(ctx, proposer, e)
+		}
+		if err != nil && !withoutForge(err) {
+			return propose.Result{}, err
+		}
+		return proposer.Submit(ctx, s, request)
+	}
+	return change, nil
+}
+
+func (w *writer) editFor(ctx context.Context, v *view, intent ui.Intent) (*edit, error) {
+	switch intent.Verb {
+	case ui.Promote:
+		release, err := w.chooseRelease(ctx, v, intent.Release, hotfix{})
+		if err != nil {
+			return nil, err
+		}
+		return v.promote(spec.Promotion{Release: release}, fmt.Sprintf("Promote %s to %s", v.key, release.Name))
+	case ui.Rollback:
+		return w.rollback(ctx, v, intent.Release, false)
+	case ui.Pause:
+		c, err := v.control()
+		if err != nil {
+			return nil, err
+		}
+		c.Paused = cmp.Or(w.reason, "no reason given")
+		return v.setControl(c, "pause", "Pause "+v.key.String())
+	case ui.Resume:
+		return resume(v)
+	case ui.Retry:
+		return w.retry(ctx, v, intent.Release)
+	}
+	return nil, fmt.Errorf("there is no command %q", intent.Verb)
+}

@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
+)
+
+// openWithSecret opens the repository with the credentials of a mounted Secret. As in a controller, they
+// serve a status repository on the same host too, and never a source: anyone who writes a pipeline chooses that URL.
+func (a *app) openWithSecret(ctx context.Context, dir string) error {
+	if _, err := readSecretDir(dir); err != nil {
+		return err
+	}
+	c, err := a.findClone(ctx)
+	if err != nil {
+		return err
+	}
+	keys, err := a.keyring(c)
+	if err != nil {
+		return err
+	}
+	tokens := &forge.Tokens{AllowHTTP: a.flags.allowHTTP}
+	return a.openWith(keys, func(ctx context.Context, address string) (gitstate.Credentials, error) {
+		given, err := a.flags.credentials(keys.own)(ctx, address)
+		if err != nil || !sameHost(keys.own, address) {
+			return given, err
+		}
+		data, err := readSecretDir(dir)
+		if err != nil {
+			return given, err
+		}
+		found, err := gitstate.CredentialsFromSecret(data)
+		if err == nil && forge.IsApp(data) {
+			found.Username = forge.AppUsername
+			found.Password, err = tokens.For(ctx, keys.own, data)
+		}
+		if err != nil {
+			return found, fmt.Errorf("using the Secret at %s: %w", dir, err)
+		}
+		found.CA = slices.Concat(found.CA, given.CA)
+		return found, nil
+	})
+}
+
+// readSecretDir follows the links through which the kubelet swaps a Secret's content, and skips its folders.
+func readSecretDir(dir string) (map[string][]byte, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, fmt.Errorf("--git-secret-dir: %w", err)
+	}
+	data := map[string][]byte{}
+	for _, entry := range entries {
+		if name := filepath.Join(dir, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && !isDir(name) {
+			if data[entry.Name()], err = readFlagFile("--git-secret-dir", name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return data, nil
+}
+
+func (a *app) openWith(keys *keyring, credentials gitstate.CredentialFunc) error {
+	repo, err := gitstate.Open(gitstate.Options{
+		URL: keys.own, Branch: a.flags.branch, Path: a.flags.path, CacheDir: a.cacheDir(), Credentials: credentials, AllowHTTP: a.flags.allowHTTP,
+	})
+	if err == nil {
+		a.remote, a.closers = &remote{Repository: repo, url: keys.own, keys: keys}, append(a.closers, func() { _ = repo.Close() })
+	}
+	return err
+}

@@ -1,0 +1,218 @@
+package ui_test
+
+import (
+	"context"
+	"html"
+	"net"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"code.gitea.io/sdk/gitea"
+	"github.com/chromedp/chromedp/kb"
+
+	"sluice.dev/sluice/cmd/internal/ui"
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/gittest"
+	"sluice.dev/sluice/gitstate/status"
+)
+
+func TestButtonsOpenPullRequestsOnGitea(t *testing.T) {
+	t.Parallel()
+	server, err := gittest.StartGitea(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(server.Close)
+	user := must(server.NewUser("maintainer"))
+	repo := must(user.NewRepo("deploy"))
+	remote := must(url.Parse(repo.URL))
+	remote.User = url.UserPassword(user.Name, user.Token)
+	w := newWorld(t, remote.String(), func(message string, files map[string]string) (string, error) {
+		return repo.Commit("main", message, files)
+	})
+	address := w.smallShop().serve("--interval", "1s")
+	open := func() []*gitea.PullRequest {
+		list, _, err := user.API.ListRepoPullRequests(user.Name, repo.Name, gitea.ListPullRequestsOptions{State: gitea.StateOpen})
+		return must(list, err)
+	}
+
+	b := newTab(t, address+"/pipelines/shop")
+	b.follow("#stage-prod a[href^='/changes/promote']")
+	b.see("h1", "Promote shop/prod to r3")
+	b.see(".rendered .removed", "shop:1.2.0")
+	b.see(".rendered .added", "shop:1.3.0")
+	b.see("#files", "promotions/prod.yaml", "+ name: r3")
+	b.click("input[name=reason]")
+	b.press("ready for the sale")
+	b.until("!document.querySelector('#submit')")
+	b.press(kb.Enter)
+	b.until("location.search.includes('reason=ready') && document.querySelector('#submit')")
+	if early := open(); len(early) > 0 {
+		t.Fatalf("looking at a change opened %q", early[0].Title)
+	}
+	b.follow("#submit")
+	b.see("#result", "Opened pull request #1")
+	pulls := open()
+	if len(pulls) != 1 || pulls[0].Poster.UserName != user.Name || pulls[0].Title != "Promote shop/prod to r3" || lacking(pulls[0].Body, []string{"ready for the sale", "1.3.0"}) != "" {
+		t.Fatalf("the open pull requests are %+v", pulls)
+	}
+	if link := evaluate[string](b, "document.querySelector('#result a').href"); link != pulls[0].HTMLURL {
+		t.Errorf("the page links to %s, not to %s", link, pulls[0].HTMLURL)
+	}
+
+	if err := user.Merge(repo, 1, gitea.MergeStyleSquash); err != nil {
+		t.Fatal(err)
+	}
+	b.follow(".crumbs a[href='/pipelines/shop']")
+	b.see("#stage-prod", "promoted to r3", "r3 is next")
+	w.deploy("shop/prod", "prod", w.facts["dev"].Watches["shop"].Releases[0].Release, time.Now(), status.Failed)
+	w.publish("prod")
+	b.see("#stage-prod", "Failed")
+	for verb, title := range map[string]string{"rollback": "Roll shop/prod back from r3 to r2", "retry": "Retry r3 in shop/prod", "pause": "Pause shop/prod"} {
+		b.follow("#stage-prod a[href^='/changes/" + verb + "']")
+		b.see("h1", title)
+		b.follow("#submit")
+		b.see("#result", "Opened pull request")
+		if newest := open()[0]; newest.Title != title {
+			t.Errorf("%s opened %q", verb, newest.Title)
+		}
+		b.follow(".crumbs a[href='/pipelines/shop']")
+	}
+	if strings.Contains(get(address).body, user.Token) {
+		t.Error("the page shows the token")
+	}
+}
+
+// shown is what the button under a change would send.
+func (w *world) shown(address string) url.Values {
+	value := regexp.MustCompile(`name="shown" value="([^"]+)"`).FindStringSubmatch(w.await(address, `name="shown"`).body)
+	return url.Values{"shown": {html.UnescapeString(value[1])}}
+}
+
+func post(address string, form url.Values, headers ...string) answer {
+	request := must(http.NewRequest(http.MethodPost, address, strings.NewReader(form.Encode())))
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for _, header := range headers {
+		name, value, _ := strings.Cut(header, ": ")
+		if request.Header.Set(name, value); name == "Host" {
+			request.Host = value
+		}
+	}
+	return ask(request)
+}
+
+func (w *world) proposals() string {
+	return must(w.plain.Bare("branch", "--list", "--format=%(refname:short)", "sluice/p*"))
+}
+
+func TestOnlyTheChangeThatWasShownIsSubmitted(t *testing.T) {
+	t.Parallel()
+	w := onGit(t).smallShop()
+	// The dashboard's own polling is too slow to see what follows.
+	promote := w.serve("--interval", "1h") + "/changes/promote/shop/prod"
+	form := w.shown(promote)
+	w.deploy("shop/dev", "dev", w.cut("shop", "1.4.0", time.Now()), time.Now(), status.Passed)
+	w.publish("dev")
+	if got := post(promote, form); got.status != http.StatusConflict || lacking(got.body, []string{"Nothing was submitted", "Promote shop/prod to r4"}) != "" || w.proposals() != "" {
+		t.Fatalf("after a newer release: %d, branches %q\n%s", got.status, w.proposals(), got.body)
+	}
+
+	form = w.shown(promote)
+	w.server.SetDown(true)
+	if got := post(promote, form); got.status != http.StatusBadGateway || !strings.Contains(got.body, "Nothing was submitted") {
+		t.Errorf("without Git: %d\n%s", got.status, got.body)
+	}
+	w.server.SetDown(false)
+	w.files["README.md"] = "An unrelated change.\n"
+	w.save("Explain")
+	for range 2 {
+		if got := post(promote, form); !strings.Contains(got.body, "The change is on branch") || w.proposals() != "sluice/promote/shop/prod/r4" {
+			t.Errorf("after an unrelated commit: %d, branches %q\n%s", got.status, w.proposals(), got.body)
+		}
+	}
+}
+
+func TestOtherSitesCannotReadOrPress(t *testing.T) {
+	t.Parallel()
+	w := onGit(t).smallShop()
+	address := w.serve()
+	pause := address + "/changes/pause/shop/prod"
+	form := w.shown(pause)
+	for _, header := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://other.invalid", "Origin: null", "Host: other.invalid"} {
+		if got := post(pause, form, header); got.status != http.StatusForbidden {
+			t.Errorf("with %s: %d", header, got.status)
+		}
+	}
+	for name, bad := range map[string]url.Values{
+		"no signature":   {},
+		"another reason": {"shown": form["shown"], "reason": {"another"}},
+		"another change": w.shown(address + "/changes/pause/shop/dev"),
+		"a huge form":    {"shown": form["shown"], "padding": {strings.Repeat("x", 20_000)}},
+	} {
+		if got := post(pause, bad); got.status < 400 {
+			t.Errorf("with %s: %d", name, got.status)
+		}
+	}
+	if get(pause + "?" + form.Encode()); w.proposals() != "" {
+		t.Fatalf("there are branches: %s", w.proposals())
+	}
+	if got := post(pause, form, "Origin: "+address, "Sec-Fetch-Site: same-origin"); w.proposals() != "sluice/pause/shop/prod" {
+		t.Errorf("the page's own form made %q: %s", w.proposals(), got.body)
+	}
+
+	for host, want := range map[string]int{"localhost:1": 200, "[::1]:1": 200, "127.0.0.1": 200, "other.invalid": 403, "localhost.other.invalid:1": 403, "127.0.0.1.other.invalid": 403} {
+		request := must(http.NewRequest(http.MethodGet, address, nil))
+		request.Host = host
+		got := ask(request)
+		if policy := got.header.Get("Content-Security-Policy"); got.status != want || lacking(policy, []string{"default-src 'none'", "frame-ancestors 'none'"}) != "" {
+			t.Errorf("as %s: %d, under the policy %q", host, got.status, policy)
+		}
+	}
+}
+
+// everywhere is a loopback listener that claims to be on every interface, so that the test opens no port to the network.
+type everywhere struct{ net.Listener }
+
+func (everywhere) Addr() net.Addr { return &net.TCPAddr{IP: net.IPv4zero} }
+
+type directGit struct{ *gitstate.Repository }
+
+func (g directGit) Read(ctx context.Context) (*gitstate.Snapshot, error) {
+	return g.Repository.Read(ctx, nil)
+}
+
+type unwanted struct{ *testing.T }
+
+func (u unwanted) Prepare(context.Context, *gitstate.Snapshot, ui.Intent) (*ui.Change, error) {
+	u.Error("a change was prepared")
+	return &ui.Change{}, nil
+}
+
+func TestButtonsExistOnlyOnLoopback(t *testing.T) {
+	t.Parallel()
+	w := onGit(t).smallShop()
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	server := ui.New(everywhere{listener}, ui.Options{Git: directGit{w.repo}, Changes: unwanted{t}, Interval: time.Hour})
+	ended := make(chan error)
+	go func() { ended <- server.Serve(t.Context()) }()
+	t.Cleanup(func() { must(0, <-ended) })
+	public := "http://" + listener.Addr().String()
+
+	for _, address := range []string{public, w.serve("--read-only")} {
+		if page := w.await(address+"/pipelines/shop", "stage-prod", "Read-only"); strings.Contains(page.body, "/changes/") {
+			t.Error("the page has buttons")
+		}
+		pause := address + "/changes/pause/shop/prod"
+		if shown, posted := get(pause).status, post(pause, nil).status; shown != http.StatusNotFound || posted != http.StatusMethodNotAllowed {
+			t.Errorf("a change answers %d, and its form %d", shown, posted)
+		}
+	}
+	request := must(http.NewRequest(http.MethodGet, public, nil))
+	if request.Host = "sluice.example.com"; ask(request).status != http.StatusOK {
+		t.Error("the read-only dashboard does not answer under its Ingress's name")
+	}
+}

@@ -1,0 +1,124 @@
+package ui
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"sluice.dev/sluice/cmd/internal/delivery"
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+)
+
+// fleet is one snapshot with the decisions about it. It is worked out once, and every request shares it.
+type fleet struct {
+	snapshot *gitstate.Snapshot
+	input    plan.Input
+	// expires is when the clock alone may have changed a decision.
+	expires time.Time
+
+	// pipelines and concerns have the most urgent first. clusters are by name.
+	pipelines []*pipeline
+	clusters  []*cluster
+	concerns  []concern
+
+	pipelineNamed map[string]*pipeline
+	clusterNamed  map[string]*cluster
+	kubeconfigs   func() []kubeconfigEntry
+	deliveries    []delivery.Stage
+}
+
+// concern is something that needs a person.
+type concern struct {
+	Mark          mark
+	Subject, Link string
+	Text          string
+	// PullRequest is the address of the one that waits, if that is what this is.
+	PullRequest string
+	// search is that of the pipeline or cluster.
+	search *string
+}
+
+type cluster struct {
+	Name   string
+	Labels []string
+	Report status.Report
+	Mark   mark
+	// Members are its parts in stages, by pipeline.
+	Members      []*member
+	Integrations []mark
+	search       string
+}
+
+func newFleet(s *gitstate.Snapshot, now time.Time) *fleet {
+	defs := s.Definitions
+	f := &fleet{
+		snapshot: s, input: plan.Input{Definitions: defs, Reports: s.Reports, History: s, Now: now},
+		// Windows open and close on the minute.
+		expires:       now.Truncate(time.Minute).Add(time.Minute),
+		pipelineNamed: map[string]*pipeline{}, clusterNamed: map[string]*cluster{},
+	}
+	for _, name := range slices.Sorted(maps.Keys(defs.Clusters)) {
+		f.addCluster(defs.Clusters[name])
+	}
+	for _, name := range slices.Sorted(maps.Keys(defs.Pipelines)) {
+		f.addPipeline(defs.Pipelines[name])
+		f.deliveries = append(f.deliveries, delivery.Stages(f.input, name)...)
+	}
+	f.addProblems()
+	f.kubeconfigs = sync.OnceValue(f.listKubeconfigs)
+	slices.SortStableFunc(f.pipelines, func(a, b *pipeline) int { return cmp.Compare(b.Mark.Tone, a.Mark.Tone) })
+	slices.SortStableFunc(f.concerns, func(a, b concern) int { return cmp.Compare(b.Mark.Tone, a.Mark.Tone) })
+	return f
+}
+
+func (f *fleet) addCluster(def *spec.Cluster) {
+	c := &cluster{Name: def.Name, Report: f.snapshot.Reports[def.Name]}
+	for _, key := range slices.Sorted(maps.Keys(def.Labels)) {
+		c.Labels = append(c.Labels, key+"="+def.Labels[key])
+	}
+	c.Mark = trustMark(c.Report.Trust)
+	text := c.Report.Problem
+	if facts := c.Report.Cluster; facts != nil {
+		for _, name := range slices.Sorted(maps.Keys(facts.Integrations)) {
+			c.Integrations = append(c.Integrations, integrationMark(name, facts.Integrations[name]))
+		}
+		if f.input.Now.Sub(c.Report.Time) > 2*f.input.Definitions.Config.Heartbeat+time.Minute {
+			c.Mark, text = mark{warning, "Silent"}, "it has missed two heartbeats; its last report is from "+exact(c.Report.Time)
+		}
+	}
+	c.search = strings.ToLower(c.Name + " " + c.Mark.Word + " " + strings.Join(c.Labels, " "))
+	if c.Mark.Tone != good {
+		urgency := mark{max(c.Mark.Tone, asking), c.Mark.Word}
+		f.concerns = append(f.concerns, concern{Mark: urgency, Subject: "cluster " + c.Name, Link: link("clusters", c.Name), Text: text, search: &c.search})
+	}
+	f.clusters, f.clusterNamed[c.Name] = append(f.clusters, c), c
+}
+
+// addProblems adds the faults of files that no pipeline has claimed.
+func (f *fleet) addProblems() {
+	claimed := map[spec.Problem]bool{}
+	for _, p := range f.input.Definitions.Pipelines {
+		for _, problem := range slices.Concat(append(slices.Collect(maps.Values(p.StageErrors)), p.Errors)...) {
+			claimed[problem] = true
+		}
+	}
+	for _, problem := range f.input.Definitions.Problems {
+		if search := strings.ToLower(problem.File); !claimed[problem] && !problem.Warning {
+			f.concerns = append(f.concerns, concern{Mark: mark{bad, "Invalid"}, Subject: "a file", Text: problem.Error(), search: &search})
+		}
+	}
+}
+
+// matching keeps the items whose text has every word of the query.
+func matching[T any](items []T, query string, text func(T) string) []T {
+	words := strings.Fields(strings.ToLower(query))
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text(item), word) })
+	})
+}

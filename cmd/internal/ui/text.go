@@ -1,0 +1,116 @@
+package ui
+
+import (
+	"fmt"
+	"maps"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"sluice.dev/sluice/cmd/internal/delivery"
+	"sluice.dev/sluice/gitstate/spec"
+)
+
+// link is the address of a page.
+func link(parts ...string) string {
+	var address strings.Builder
+	for _, part := range parts {
+		address.WriteString("/" + url.PathEscape(part))
+	}
+	return address.String()
+}
+
+// webLink drops an address that a cluster has reported unless it is a web page's.
+func webLink(address string) string {
+	if u, err := url.Parse(address); err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && u.Scheme != "http" {
+		return ""
+	}
+	return address
+}
+
+// pullRequestName is "pull request #12" where the address ends in a number, as it does on every forge that Sluice knows.
+func pullRequestName(address string) string {
+	if number := path.Base(address); strings.Trim(number, "0123456789") == "" {
+		return "pull request #" + number
+	}
+	return "the pull request"
+}
+
+func versions(r spec.Release) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(r.Artifacts)) {
+		parts = append(parts, name+" "+r.Artifacts[name].Tag)
+	}
+	if len(parts) == 0 {
+		return fmt.Sprintf("commit %.7s", r.Manifests.Commit)
+	}
+	return strings.Join(parts, ", ")
+}
+
+func some(names []string) string {
+	if len(names) > 3 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:2], ", "), len(names)-2)
+	}
+	return strings.Join(names, ", ")
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// clip cuts text to so many characters.
+func clip(most int, text string) string {
+	if runes := []rune(text); len(runes) > most {
+		return string(runes[:most-1]) + "…"
+	}
+	return text
+}
+
+func exact(t time.Time) string { return t.UTC().Format("Mon 2 Jan 2006, 15:04 UTC") }
+
+// relative is coarse, so that a page does not change with every second.
+func relative(t time.Time) string {
+	distance := time.Until(t)
+	span, _, _ := strings.Cut(delivery.Span(distance.Abs()), " ")
+	switch {
+	case distance > -time.Minute && distance <= 0:
+		return "just now"
+	case distance < 0:
+		return span + " ago"
+	case distance < time.Minute:
+		return "in under a minute"
+	}
+	return "in " + span
+}
+
+// terminalCodes are the colours and cursor moves that programs print.
+var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
+
+func plain(output string) string { return terminalCodes.ReplaceAllString(output, "") }
+
+// diffLine is a line of a unified diff. Its first character tells its Kind too.
+type diffLine struct{ Kind, Text string }
+
+const mostDiffLines = 5000
+
+func diffLines(text string) []diffLine {
+	kinds := map[byte]string{'+': "added", '-': "removed", '@': "hunk"}
+	var lines []diffLine
+	for line := range strings.Lines(text) {
+		if len(lines) == mostDiffLines {
+			return append(lines, diffLine{"hunk", fmt.Sprintf("… only the first %d lines are shown\n", mostDiffLines)})
+		}
+		kind := kinds[line[0]]
+		if strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ") {
+			kind = "file"
+		}
+		lines = append(lines, diffLine{kind, line})
+	}
+	return lines
+}
