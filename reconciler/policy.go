@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"time"
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/reconciler/internal/store"
@@ -35,7 +34,7 @@ func (t *turn) readPolicy(standby plan.Standby) {
 	if source == t.policyFor {
 		return
 	}
-	t.policyFor, t.retryAt = source, time.Time{}
+	t.policyFor, t.refused, t.swaps = source, nil, 0
 
 	cluster, _, stage := t.head()
 	tenant, allowed := cluster.Tenant(t.key.Pipeline)

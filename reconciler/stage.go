@@ -28,9 +28,10 @@ type memory struct {
 
 	nextLook, nextSweep time.Time
 
-	// refused is the last release that could not be started, and retryAt when to try it again.
-	refused spec.ReleaseID
-	retryAt time.Time
+	// refused holds when to try again each release that could not be started.
+	refused map[spec.ReleaseID]time.Time
+	// swaps counts how often one refused release has taken another's place in the status.
+	swaps int
 	// policyFor is what the stored policy was derived from.
 	policyFor policySource
 	// fallbackAt is when to try again to store the render of the release to fall back to.

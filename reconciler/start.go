@@ -19,9 +19,7 @@ import (
 // start begins a deployment, or records why it cannot. What runs is left
 // alone until the new render has been made and checked against the cluster.
 func (t *turn) start(ctx context.Context, next status.Deployment) error {
-	id := next.Release.ID()
-	if t.refused == id && time.Now().Before(t.retryAt) {
-		t.comeBack(time.Until(t.retryAt))
+	if retryAt, refused := t.refused[next.Release.ID()]; refused && !t.due(retryAt) {
 		return nil
 	}
 	made, err := t.renderFor(ctx, next)
@@ -104,7 +102,8 @@ func (t *turn) refuse(ctx context.Context, release spec.Release, cause error) er
 	} else if errors.As(cause, &problem) {
 		refusal.Reason = status.ReasonInvalid
 	}
-	if old := t.record.Facts.Refusal; old == nil || *old != *refusal {
+	old := t.record.Facts.Refusal
+	if old == nil || *old != *refusal {
 		t.log.Info("Warning: refusing a release", "release", release.Name, "why", cause.Error())
 		t.record.Facts.Refusal = refusal
 	}
@@ -112,7 +111,15 @@ func (t *turn) refuse(ctx context.Context, release spec.Release, cause error) er
 	if refusal.Reason == status.ReasonUnavailable {
 		wait = min(wait, 10*time.Second)
 	}
-	t.refused, t.retryAt = refusal.Release, time.Now().Add(wait)
+	// Two refused releases are tried in turn, and each turn costs a push.
+	if _, again := t.refused[refusal.Release]; again && old != nil && old.Release != refusal.Release {
+		t.swaps++
+		wait = backoff(wait, 5*time.Minute, t.swaps)
+	}
+	if t.refused == nil {
+		t.refused = map[spec.ReleaseID]time.Time{}
+	}
+	t.refused[refusal.Release] = time.Now().Add(wait)
 	t.comeBack(wait)
 	return nil
 }
@@ -138,7 +145,7 @@ func (t *turn) begin(next status.Deployment, render store.Render, checked intent
 	}
 	t.keepRenders(render)
 	t.stopClocks()
-	t.refused, t.unsaved, t.nextSweep = "", 0, time.Now().Add(jittered(t.Resync))
+	t.refused, t.unsaved, t.nextSweep = nil, 0, time.Now().Add(jittered(t.Resync))
 }
 
 // interrupt ends the deployment under way without starting another.
