@@ -128,7 +128,7 @@ func (c *clone) readSettings(ctx context.Context) {
 		files = []string{global}
 	}
 	if c.gitDir != "" {
-		files = append(files, filepath.Join(relativeTo(c.gitDir, readLine(filepath.Join(c.gitDir, "commondir"))), "config"))
+		files = append(files, filepath.Join(c.commonDir(), "config"))
 	}
 	for _, file := range files {
 		c.readFile(file, 0)

@@ -116,7 +116,7 @@ Exit status: 0 fine, 1 a negative answer (invalid, blocked, failed), 2 a wrong c
 		a.reportCommand(), a.uiCommand())
 	addGroup(root, "Act", a.promoteCommand(), a.rollbackCommand(), a.unpinCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.rejectCommand())
-	addGroup(root, "Work on the files", a.initCommand(), a.schemaCommand(), a.validateCommand(), a.renderCommand(), a.discoverCommand())
+	addGroup(root, "Work on the files", a.initCommand(), a.schemaCommand(), a.validateCommand(), a.renderCommand(), a.discoverCommand(), a.checkCommand())
 	addGroup(root, "Run clusters", a.clusterCommand(), a.doctorCommand(), a.controllerCommand(), a.holdCommand(), a.unholdCommand())
 	root.AddCommand(a.versionCommand())
 	onlyCommands(root)

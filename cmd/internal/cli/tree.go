@@ -24,7 +24,11 @@ func (a *app) workingTree(ctx context.Context) (*tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &tree{top: c.nearest, defs: spec.Load(os.DirFS(c.nearest), path.Clean(filepath.ToSlash(a.flags.path)))}, nil
+	return a.treeAt(c.nearest), nil
+}
+
+func (a *app) treeAt(top string) *tree {
+	return &tree{top: top, defs: spec.Load(os.DirFS(top), path.Clean(filepath.ToSlash(a.flags.path)))}
 }
 
 func (t *tree) manifests(p *spec.Pipeline) (spec.Files, error) {

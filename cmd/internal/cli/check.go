@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+	"sluice.dev/sluice/reconciler/propose"
+)
+
+// checked is the JSON of `sluice check`.
+type checked struct {
+	Base string `json:"base"`
+	validation
+	// Blocked says that a changed Promotion lacks its evidence, or does not render.
+	Blocked    bool              `json:"blocked"`
+	Promotions []*propose.Review `json:"promotions"`
+	Changes    []preview         `json:"changes"`
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Validate a change, and report its gates and its rendered diff",
+		Long: `For CI. Validates the working tree and compares it with the base: the gates and the diff of each changed Promotion,
+and the diff that changed manifests will cause. It exits with 1 if the change is invalid, if a Promotion lacks its
+evidence, or if a watcher's pull request was tampered with. A closed window or a pause delays a deployment, not a merge.`,
+		Example: `  sluice check
+  sluice check --base origin/main -o markdown >> "$GITHUB_STEP_SUMMARY"`,
+		Args: arguments(0, 0),
+	}
+	output := outputFlag(cmd, "text", "markdown", "json")
+	base := cmd.Flags().String("base", "", "compare with this `REF` of the remote: a branch, a tag or a commit (default: the main branch)")
+	offline := cmd.Flags().Bool("offline", false, offlineUsage)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		result, err := a.check(cmd.Context(), *base, *offline)
+		switch {
+		case err != nil:
+		case output.json():
+			err = a.out.json(result)
+		case output.value == "markdown":
+			result.printMarkdown(a.out)
+		default:
+			result.printText(a.out)
+		}
+		if err == nil && (!result.Valid || result.Blocked) {
+			return errNegative
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, base string, offline bool) (*checked, error) {
+	s, err := a.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	t := a.treeAt(a.clone.top)
+	result := &checked{Promotions: []*propose.Review{}, Changes: []preview{}}
+	if result.validation, err = a.validate(ctx, t, s, offline); err != nil {
+		return nil, err
+	}
+	c, err := a.compare(ctx, s, t, cmp.Or(base, s.Branch))
+	if err == nil {
+		result.Base = c.base
+		err = c.report(ctx, result, offline)
+	}
+	if problem := (spec.Problem{}); errors.As(err, &problem) {
+		result.Problems, err = append(result.Problems, problem), nil
+	}
+	result.validation = newValidation(result.Problems)
+	return result, err
+}
+
+func (c *comparison) report(ctx context.Context, result *checked, offline bool) error {
+	problems, err := c.tampering(ctx)
+	if err != nil {
+		return err
+	}
+	result.Problems = slices.Concat(result.Problems, problems, c.removedFailures())
+	for _, name := range sortedKeys(c.after.Pipelines) {
+		if p := c.after.Pipelines[name]; len(p.Errors) == 0 {
+			if err := c.reviewPromotions(ctx, p, result); err != nil {
+				return err
+			}
+			previews, err := c.previews(ctx, name, offline)
+			if err != nil {
+				return err
+			}
+			result.Changes = append(result.Changes, previews...)
+		}
+	}
+	return nil
+}
+
+func (c *comparison) input(defs *spec.Definitions) plan.Input {
+	in := planInput(c.snapshot, time.Now())
+	in.Definitions = defs
+	return in
+}
+
+func (c *comparison) reviewPromotions(ctx context.Context, p *spec.Pipeline, result *checked) error {
+	proposer, err := c.proposer(ctx)
+	if err != nil {
+		return err
+	}
+	for _, stage := range sortedKeys(p.Promotions) {
+		key, in := status.StageKey{Pipeline: p.Name, Stage: stage}, c.input(c.after)
+		if before := c.before.Pipelines[p.Name]; before != nil {
+			if old, pinned := before.Promotions[stage]; pinned && samePromotion(old, p.Promotions[stage]) {
+				continue
+			} else if pinned {
+				in = in.WithPromotion(key, old)
+			}
+		}
+		review, err := proposer.Describe(ctx, c.snapshot, in, key, p.Promotions[stage])
+		if err != nil {
+			return err
+		}
+		result.Promotions = append(result.Promotions, review)
+		result.Blocked = result.Blocked || review.Gates.Verdict != forge.Success || !renders(review.Diffs)
+	}
+	return nil
+}
+
+// removedFailures is rule 14's warning: a cluster that leaves a stage takes its failures with it.
+func (c *comparison) removedFailures() (warnings []spec.Problem) {
+	for _, name := range sortedKeys(c.before.Pipelines) {
+		before, after := c.before.Pipelines[name], c.after.Pipelines[name]
+		if after == nil || len(before.Errors)+len(after.Errors) > 0 {
+			continue
+		}
+		decided := plan.Decide(c.input(c.before), name)
+		for _, stage := range after.Stages {
+			staying := clustersOf(c.after, status.StageKey{Pipeline: name, Stage: stage.Name})
+			for _, m := range decided.Stage(stage.Name).Clusters {
+				if failed := standingFailure(m.Facts); failed != nil && (!slices.Contains(staying, m.Cluster) || !c.after.Clusters[m.Cluster].Enrolled) {
+					warnings = append(warnings, spec.Problem{Position: stage.Position, Warning: true, Message: fmt.Sprintf(
+						"this removes cluster %s, where %s has failed, from stage %s, so that failure holds nothing back; run `sluice reject %s %s` first",
+						m.Cluster, failed.Release.Name, stage.Name, name, failed.Release.Name)})
+				}
+			}
+		}
+	}
+	return warnings
+}
+
+// standingFailure is a failed deployment that no pass of the same or a newer release has followed, or nil.
+func standingFailure(facts *status.Stage) *status.Deployment {
+	if facts == nil {
+		return nil
+	}
+	for i, d := range facts.Deployments {
+		outdone := func(later status.Deployment) bool {
+			return later.Phase == status.Passed && later.Release.Compare(d.Release) >= 0
+		}
+		if d.Phase == status.Failed && !slices.ContainsFunc(facts.Deployments[:i], outdone) {
+			return &d
+		}
+	}
+	return nil
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing/fstest"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+
+	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/reconciler/propose"
+)
+
+// comparison is what the working tree changes against a base.
+type comparison struct {
+	*app
+	snapshot *gitstate.Snapshot
+	tree     *tree
+	// base is what the change is to be merged into, and fork is where the change started.
+	// What has landed between the two is no part of the change.
+	base, fork string
+	// before and after are the definitions of the base, without and with the change.
+	before, after *spec.Definitions
+	// original has the files at the fork, and changed those that differ now, with nil for a deleted one.
+	original, changed spec.Files
+}
+
+// definitionPaths names the parts of the sluice folder, which is left out when it is asked for whole.
+func definitionPaths(folder string) []string {
+	var paths []string
+	for _, name := range []string{"config.yaml", "config.yml", "clusters", "analysis", "pipelines"} {
+		paths = append(paths, path.Join(folder, name))
+	}
+	return paths
+}
+
+func (a *app) compare(ctx context.Context, s *gitstate.Snapshot, t *tree, revision string) (*comparison, error) {
+	c := &comparison{app: a, snapshot: s, tree: t}
+	paths := definitionPaths(t.defs.Path)
+	base, files, err := a.remote.FilesAt(ctx, s, revision, paths)
+	if err != nil {
+		return nil, err
+	}
+	c.base, c.fork = base, base
+	if fork := a.clone.forkPoint(s, argument(sortedKeys(t.defs.Pipelines), 0)); fork != "" && base == s.Head() {
+		c.fork = fork
+	}
+	if c.original, c.changed, err = c.changesIn(ctx, paths); err != nil {
+		return nil, err
+	}
+	c.before, c.after = loadFiles(files, t.defs.Path), loadFiles(withChanges(files, c.changed), t.defs.Path)
+	return c, nil
+}
+
+func (c *comparison) filesAt(ctx context.Context, commit string, folders []string) (spec.Files, error) {
+	_, files, err := c.remote.FilesAt(ctx, c.snapshot, commit, folders)
+	return files, err
+}
+
+func (c *comparison) changesIn(ctx context.Context, folders []string) (original, changed spec.Files, err error) {
+	if original, err = c.filesAt(ctx, c.fork, folders); err != nil {
+		return nil, nil, err
+	}
+	current, err := gitstate.ReadFolders(c.tree.top, c.tree.defs.Path, folders)
+	if err != nil {
+		return nil, nil, err
+	}
+	changed = spec.Files{}
+	for name := range original {
+		changed[name] = nil
+	}
+	for name, content := range current {
+		if old, existed := original[name]; existed && sameText(old, content) {
+			delete(changed, name)
+		} else {
+			changed[name] = append([]byte{}, content...)
+		}
+	}
+	return original, changed, nil
+}
+
+// sameText ignores the line ends that a checkout may have converted.
+func sameText(a, b []byte) bool {
+	crlf, lf := []byte("\r\n"), []byte("\n")
+	return bytes.Equal(bytes.ReplaceAll(a, crlf, lf), bytes.ReplaceAll(b, crlf, lf))
+}
+
+func withChanges(files, changed spec.Files) spec.Files {
+	merged := object(files)
+	for name, content := range changed {
+		if merged[name] = content; content == nil {
+			delete(merged, name)
+		}
+	}
+	return merged
+}
+
+func loadFiles(files spec.Files, folder string) *spec.Definitions {
+	fsys := fstest.MapFS{folder: {Mode: fs.ModeDir}}
+	for name, content := range files {
+		fsys[name] = &fstest.MapFile{Data: content}
+	}
+	return spec.Load(fsys, folder)
+}
+
+// tampering is rule 14. Only for a watcher's proposal does it look at the whole repository.
+func (c *comparison) tampering(ctx context.Context) ([]spec.Problem, error) {
+	names := sortedKeys(c.changed)
+	index := slices.IndexFunc(names, func(name string) bool { return propose.ByWatcher(c.original[name], c.changed[name]) })
+	if index < 0 {
+		return nil, nil
+	}
+	file, changed := names[index], c.trackedChanges(ctx)
+	// The branch on the server is what will be merged, whatever the checkout left out.
+	for _, branch := range sortedKeys(c.snapshot.Branches) {
+		if !strings.Contains(string(c.changed[file]), " "+branch+" ") {
+			continue
+		}
+		_, files, err := c.remote.Changes(ctx, c.snapshot, branch)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		maps.Copy(changed, files)
+	}
+	for _, name := range sortedKeys(c.after.Pipelines) {
+		_, files, _ := c.changesIn(ctx, c.after.Pipelines[name].Manifests) // Validation reports what cannot be read.
+		maps.Copy(changed, files)
+	}
+	maps.Copy(changed, c.changed)
+	return propose.Check(c.original, changed), nil
+}
+
+// trackedChanges names the files that Git's index changes, anywhere. It goes by the index so that a
+// CI job's own files do not count, and finds none in a repository that cannot be read whole.
+func (c *comparison) trackedChanges(ctx context.Context) spec.Files {
+	changed := spec.Files{}
+	original, err := c.filesAt(ctx, c.fork, []string{"."})
+	entries := c.clone.tracked()
+	if err != nil || entries == nil {
+		return changed
+	}
+	for _, entry := range entries {
+		old, existed := original[entry.Name]
+		delete(original, entry.Name)
+		regular := entry.Mode == filemode.Regular || entry.Mode == filemode.Executable
+		if regular && !strings.HasPrefix(entry.Name, c.tree.defs.Path+"/") && (!existed || entry.Hash != plumbing.ComputeHash(plumbing.BlobObject, old)) {
+			changed[entry.Name] = []byte{}
+		}
+	}
+	for name := range original {
+		if _, err := os.Stat(filepath.Join(c.tree.top, name)); err != nil {
+			changed[name] = nil
+		}
+	}
+	return changed
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"flag"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+var update = flag.Bool("update", false, "rewrite the reference in docs/commands.md")
+
+func manual(t *testing.T, cmd *cobra.Command) string {
+	if cmd.Short == "" || cmd.Example == "" {
+		t.Errorf("%s needs a summary and an example", cmd.CommandPath())
+	}
+	var text string
+	if !cmd.HasParent() {
+		text = "\nThese flags apply to every command:\n\n```\n" + cmd.PersistentFlags().FlagUsages() + "```\n"
+	} else if !cmd.HasSubCommands() {
+		about := cmd.Long
+		if about == "" {
+			about = cmd.Short + "."
+		}
+		text = "\n### " + cmd.CommandPath() + "\n\n" + about + "\n\n```\n" + cmd.UseLine() + "\n\n" +
+			cmd.NonInheritedFlags().FlagUsages() + "\n" + cmd.Example + "\n```\n"
+	}
+	for _, child := range cmd.Commands() {
+		text += manual(t, child)
+	}
+	return text
+}
+
+func TestDocsMatchTheCommands(t *testing.T) {
+	const file, mark = "../../../docs/commands.md", "<!-- The rest is generated: go test ./cmd/internal/cli -run TestDocs -update -->\n"
+	prose, written, found := strings.Cut(string(must(os.ReadFile(file))), mark)
+	generated := manual(t, new(app).rootCommand())
+	if *update && found {
+		must(0, os.WriteFile(file, []byte(prose+mark+generated), 0o644))
+	} else if written != generated {
+		t.Errorf("docs/commands.md is out of date; run: go test ./cmd/internal/cli -run TestDocs -update")
+	}
+}

@@ -1,0 +1,67 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-git/go-billy/v5/osfs"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/cache"
+	"github.com/go-git/go-git/v5/plumbing/format/index"
+	gitobject "github.com/go-git/go-git/v5/plumbing/object"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+
+	"sluice.dev/sluice/gitstate"
+)
+
+// commonDir holds what a linked worktree shares with the others.
+func (c *clone) commonDir() string {
+	return relativeTo(c.gitDir, readLine(filepath.Join(c.gitDir, "commondir")))
+}
+
+// forkPoint is the newest commit of the main branch that the clone's HEAD descends from, or "" if
+// that cannot be told. It is found in a shallow clone too, as long as a parent is on the main branch.
+func (c *clone) forkPoint(s *gitstate.Snapshot, pipeline string) (commit string) {
+	if c.gitDir == "" {
+		return ""
+	}
+	store := filesystem.NewStorage(osfs.New(c.commonDir()), cache.NewObjectLRUDefault())
+	defer store.Close()
+	head := readLine(filepath.Join(c.gitDir, "HEAD"))
+	start := plumbing.NewHash(head)
+	if name, symbolic := strings.CutPrefix(head, "ref: "); symbolic {
+		ref, err := store.Reference(plumbing.ReferenceName(name))
+		if err != nil {
+			return ""
+		}
+		start = ref.Hash()
+	}
+	highest, seen := 0, map[plumbing.Hash]bool{}
+	for queue := []plumbing.Hash{start}; len(queue) > 0 && len(seen) < 10_000; queue = queue[1:] {
+		if seen[queue[0]] {
+			continue
+		}
+		seen[queue[0]] = true
+		if height := s.Origin(pipeline, queue[0].String()).Height; height > highest {
+			highest, commit = height, queue[0].String()
+		} else if found, err := gitobject.GetCommit(store, queue[0]); height == 0 && err == nil {
+			queue = append(queue, found.ParentHashes...)
+		}
+	}
+	return commit
+}
+
+// tracked gives the entries of Git's index, or none if it cannot be read.
+func (c *clone) tracked() []*index.Entry {
+	file, err := os.Open(filepath.Join(c.gitDir, "index"))
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	var found index.Index
+	if c.gitDir == "" || index.NewDecoder(file).Decode(&found) != nil {
+		return nil
+	}
+	return found.Entries
+}

@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"sluice.dev/sluice/gitstate/spec"
+	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
+	"sluice.dev/sluice/reconciler/propose"
+	"sluice.dev/sluice/templates"
+	"sluice.dev/sluice/templates/diff"
+)
+
+// preview is what changed manifests, pipelines or clusters will do to a stage, once a release carries them there.
+type preview struct {
+	status.StageKey
+	Diffs []propose.Diff `json:"diffs"`
+}
+
+// side is a pipeline with or without the change. Its pipeline is nil where there is no valid one.
+type side struct {
+	defs     *spec.Definitions
+	pipeline *spec.Pipeline
+	files    spec.Files
+	release  spec.Release
+}
+
+func (c *comparison) previews(ctx context.Context, name string, offline bool) ([]preview, error) {
+	p, old := c.after.Pipelines[name], c.before.Pipelines[name]
+	_, changed, err := c.changesIn(ctx, p.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	edited := len(changed) > 0 || old == nil || len(old.Errors) > 0 || !p.SameContent(old)
+	var before, after *side
+	var found []preview
+	for _, stage := range p.Stages {
+		next := preview{StageKey: status.StageKey{Pipeline: name, Stage: stage.Name}}
+		for _, cluster := range clustersOf(c.after, next.StageKey) {
+			if _, relabelled := c.changed[c.after.ClusterFile(cluster)]; !edited && !relabelled {
+				continue
+			}
+			if after == nil {
+				if before, err = c.side(ctx, c.before, name, nil, offline); err != nil {
+					return nil, err
+				}
+				if after, err = c.side(ctx, c.after, name, changed, offline); err != nil {
+					return nil, err
+				}
+			}
+			next.add(cluster, c.diff(ctx, before, after, next.StageKey, cluster, offline))
+		}
+		if len(next.Diffs) > 0 {
+			found = append(found, next)
+		}
+	}
+	return found, ctx.Err()
+}
+
+// add groups clusters with the same diff, and leaves out those on which nothing changes.
+func (p *preview) add(cluster string, d propose.Diff) {
+	if d.Text == "" && d.Problem == "" {
+		return
+	}
+	index := slices.IndexFunc(p.Diffs, func(other propose.Diff) bool { return other.Text == d.Text && other.Problem == d.Problem })
+	if index < 0 {
+		index, p.Diffs = len(p.Diffs), append(p.Diffs, d)
+	}
+	p.Diffs[index].Clusters = append(p.Diffs[index].Clusters, cluster)
+}
+
+// side keeps the newest release's versions where it can, so that the diff shows the edit alone.
+func (c *comparison) side(ctx context.Context, defs *spec.Definitions, name string, changed spec.Files, offline bool) (*side, error) {
+	p := defs.Pipelines[name]
+	if p == nil || len(p.Errors) > 0 {
+		return &side{}, nil
+	}
+	files, err := c.filesAt(ctx, c.base, p.Manifests)
+	if err != nil {
+		return nil, err
+	}
+	s := &side{defs: defs, pipeline: p, files: withChanges(files, changed), release: draftRelease(p)}
+	var newest spec.Release
+	if releases := plan.Decide(planInput(c.snapshot, time.Now()), name).Releases(); len(releases) > 0 {
+		newest = releases[0]
+	}
+	missing := withSources(p, func(source spec.Source) bool {
+		known := newest.Artifacts[source.Name]
+		if known.Repository == source.Repository() && source.Accepts(known.Tag) == nil {
+			s.release.Artifacts[source.Name] = known
+			return false
+		}
+		return source.Image == "" && !offline
+	})
+	maps.Copy(s.release.Artifacts, c.renderer.Sources.Discover(ctx, missing).Artifacts)
+	return s, nil
+}
+
+func (c *comparison) diff(ctx context.Context, before, after *side, key status.StageKey, cluster string, offline bool) propose.Diff {
+	render := func(s *side) ([]*unstructured.Unstructured, error) {
+		if s.pipeline == nil || s.pipeline.Stage(key.Stage) == nil || !slices.Contains(clustersOf(s.defs, key), cluster) {
+			return nil, nil
+		}
+		request := templates.Request{Pipeline: s.pipeline, Stage: key.Stage, Cluster: s.defs.Clusters[cluster], Release: s.release}
+		if offline && len(request.Needs()) > 0 {
+			return nil, errors.New("it needs a source, and --offline is set")
+		}
+		rendered, err := c.renderer.RenderFiles(ctx, s.pipeline, s.files, key.Stage, request.Cluster, capabilities(c.snapshot, cluster), s.release)
+		if err != nil {
+			return nil, err
+		}
+		return rendered.Objects, nil
+	}
+	objects, err := render(after)
+	if err != nil {
+		return propose.Diff{Problem: err.Error()}
+	}
+	old, err := render(before)
+	result := diff.Objects(old, objects)
+	d := propose.Diff{Added: result.Added, Changed: result.Changed, Removed: result.Removed, Text: result.Text}
+	if err != nil {
+		d.Warning = err.Error()
+	}
+	return d
+}
