@@ -33,6 +33,8 @@ type proposal struct {
 	pushed, own bool
 	// adopted says that a person's stands in for the watcher's.
 	adopted bool
+	// mergeEnds is when the forge should have noticed that the main branch holds this proposal.
+	mergeEnds time.Time
 
 	// What follows saves requests.
 	status       forge.Status
@@ -50,7 +52,7 @@ func (t *turn) survey(ctx context.Context, branches []string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	t.onMain = digest(content)
+	t.onMain, t.merged = digest(content), markOf(content)
 
 	open := map[string]*forge.PullRequest{}
 	if t.Forge != nil {

@@ -164,7 +164,9 @@ type turn struct {
 
 	// file is the stage's Promotion, and onMain its digest.
 	file, onMain string
-	proposals    []*proposal
+	// merged is that file's mark.
+	merged    mark
+	proposals []*proposal
 }
 
 func (t *turn) run(ctx context.Context, branches []string) error {

@@ -150,6 +150,20 @@ func TestMergedWithTheBranchLeftBehind(t *testing.T) {
 	})
 }
 
+func TestAPullRequestIsLeftAloneWhileItIsBeingMerged(t *testing.T) {
+	r := onGitea(t, false)
+	r.pass(1)
+	r.expect("r1")
+	body := r.pull("r1").Body
+	const file = "sluice/pipelines/shop/promotions/prod.yaml"
+	content, _, err := person.API.GetFile(person.Name, r.gitea.Name, prefix+"r1", file)
+	r.check(err)
+	r.commit("Squash it without telling the forge", map[string]string{file: string(content)})
+	r.expect("r1")
+	r.equal("body", r.pull("r1").Body, body)
+	r.expect() // After a minute, no merge is coming.
+}
+
 func TestAPersonsOlderReleaseStays(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		r.pass(1)

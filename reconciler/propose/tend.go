@@ -19,10 +19,20 @@ const (
 	// A status is looked at again after firstRecheck, then ever more rarely. On GitLab, a new pipeline starts without it.
 	firstRecheck   = time.Minute
 	longestRecheck = 2 * time.Hour
+	// mergeTime is how long a forge may take from moving the main branch to calling the pull request merged.
+	mergeTime = time.Minute
 )
 
 // tend closes, deletes or refreshes one proposal. Of a person's, it touches only the commit status.
 func (t *turn) tend(ctx context.Context, p *proposal) error {
+	if p.open && p.pr != nil && p.mark.branch == p.name && p.mark == t.merged {
+		if p.mergeEnds.IsZero() {
+			p.mergeEnds = t.in.Now.Add(mergeTime)
+		}
+		if t.in.Now.Before(p.mergeEnds) {
+			return nil
+		}
+	}
 	if p.open && p.own {
 		if err := t.retire(ctx, p); err != nil {
 			return err
