@@ -1,0 +1,4 @@
+resources:
+  - ../base
+replicas:
+  - {name: shop, count: 2}

@@ -1,0 +1,81 @@
+package demo
+
+import (
+	"net"
+	"net/http"
+)
+
+// addPipelines leaves a pipeline in each of the states that a dashboard has to show.
+func (d *demo) addPipelines() {
+	d.chapter("Adding four more pipelines to look at")
+	if !d.failed() {
+		d.check(d.addFiles("more"))
+	}
+	for _, image := range []string{"billing:3.4.0", "coupons:0.9.0 --broken", "mail:1.7.2", "search:2.0.1"} {
+		d.quietly("push-image " + image)
+	}
+	d.run(`git add . && git commit -qm "Add four services" && git push -q`)
+	d.await("mail", "prod", state{proposed: "r1"})
+	d.quietly(merge("mail", "r1"))
+	d.await("mail", "prod", state{release: "r1", phase: passed})
+	d.quietly("push-image mail:1.8.0")
+	d.await("mail", "prod", state{proposed: "r2"})
+	d.await("search", "staging", state{phase: "Soaking"})
+	d.await("billing", "prod", state{waitsFor: "Window"})
+	d.await("coupons", "dev", state{phase: "Failed"})
+	d.run("sluice status")
+}
+
+// serveDashboard returns the dashboard's URL once it answers.
+func (d *demo) serveDashboard() string {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		d.fail(err)
+		return ""
+	}
+	address := free.Addr().String()
+	d.check(free.Close())
+	d.serve("the dashboard", "ui", "ui", "--repo", d.repo, "--listen", address, "--interval", "1s")
+	url, client := "http://"+address, http.Client{Timeout: patience}
+	d.until("the dashboard answers", func() bool {
+		response, err := client.Get(url)
+		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	})
+	return url
+}
+
+func (d *demo) invite() {
+	url := d.serveDashboard()
+	d.chapter("It is all yours. The dashboard is at " + url)
+	if d.failed() {
+		return
+	}
+	d.print(`
+In another terminal, enter the clone. This also puts sluice and push-image on PATH:
+
+  . %s
+
+Look around:
+
+  sluice why billing prod
+  sluice logs coupons dev
+  sluice history shop
+  sluice diff mail prod
+  kubectl --kubeconfig ../keys/prod.kubeconfig get pods --all-namespaces
+
+Push an image (--broken makes a bad one), and watch it move:
+
+  push-image shop:1.3.0 && sluice status shop --watch
+
+Change a manifest, which makes a release too:
+
+  git pull -q && echo GREETING=Hello > apps/shop/base/settings.env && git commit -am "Say hello" && git push -q
+
+Promote, and go back:
+
+  sluice promote mail prod --push && sluice wait mail prod r2
+  sluice rollback mail prod --push
+
+The controllers log to %s. Ctrl-C here stops everything and removes its files.
+`, shellWord(d.path("enter")), d.path("logs"))
+}
