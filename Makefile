@@ -51,9 +51,10 @@ test: test-tools ## Run the tests; narrow them with PACKAGES=./gitstate/... TEST
 e2e: export NODE_RUNTIME := $(TOOLS_CACHE)/debian/runtime
 e2e: ## Follow docs/install.md on two clusters with real nodes; needs root on Linux
 	@[ "$$(uname -s) $$(id -u)" = "Linux 0" ] || { echo "make e2e runs kubelets, so it needs root on Linux." >&2; exit 1; }
-	@$(PROVIDE) git etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm gitea
+	@$(PROVIDE) git ssh-keygen etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm gitea
 	@bash testdata/tools/runtime "$$NODE_RUNTIME"
-	go build ./cmd/sluice ./testdata/release # The test has no network to fetch modules over.
+	@# The test has no network over which to fetch modules.
+	go build ./cmd/sluice ./testdata/release
 	go test -count=1 -v -timeout 30m ./testdata/e2e $(TESTFLAGS)
 
 demo: tools ## Promote a release across three local clusters; KEEP=1 leaves them running

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,7 @@ const needed = "cluster: dev\ngit: {url: 'https://git.example.com/acme/deploy'}\
 // everything turns on all that needs no CRD.
 const everything = `
 key: "-----BEGIN OPENSSH PRIVATE KEY-----\r\nkey\r\n"
-git: {token: "1234\n", username: bot, branch: "true", signers: "a ssh-ed25519 AAAA\nb ssh-ed25519 BBBB\n", allowHTTP: true}
+git: {token: "1234\n", username: bot, branch: "true", signers: "ssh-ed25519 AAAA\nssh-ed25519 BBBB\n", allowHTTP: true}
 image: {repository: registry.example.com/sluice, tag: 1.2.3+build, pullSecrets: [pull]}
 replicas: 2
 controller: {cloudIdentity: [aws, gcp], webhookSecretName: hook, jobDeadline: 1m30s, publishLogs: false, extraEnv: [{name: A, value: b}]}
@@ -166,6 +167,21 @@ func TestValuesReachThePod(t *testing.T) {
 	}
 	if !strings.Contains(r.notes, "access control") {
 		t.Errorf("the notes do not warn of the open dashboard:\n%s", r.notes)
+	}
+}
+
+// The reference is generated from the commands, which this package cannot import.
+func TestEveryFlagIsInTheCommandReference(t *testing.T) {
+	reference, err := os.ReadFile("../docs/commands.md")
+	check(t, err)
+	r, err := tryRender(t, "ns", needed, everything, "controller: {pushInterval: 1s}\ndeployer: {namespaces: [a]}\nintegrations: {rolloutsInstanceID: a}")
+	check(t, err)
+	for _, name := range []string{"sluice", "sluice-ui"} {
+		for _, arg := range find[appsv1.Deployment](t, r, "Deployment", name).Spec.Template.Spec.Containers[0].Args[1:] {
+			if flag, _, _ := strings.Cut(arg, "="); !regexp.MustCompile(flag + "[ `]").Match(reference) {
+				t.Errorf("%s is given %s, which no command has", name, flag)
+			}
+		}
 	}
 }
 

@@ -20,7 +20,7 @@ git:
   username: ""
   # Send credentials over plain HTTP.
   allowHTTP: false
-  # The keys that may sign the main branch, as the text of an allowed-signers file.
+  # OpenSSH public keys, one a line, of which one must have signed the main branch's head.
   signers: ""
 
 image:
@@ -41,7 +41,7 @@ controller:
   pushInterval: ""
   resync: 10m
   workers: 8
-  # Empty means the controller's default.
+  # Empty means 5m.
   jobDeadline: ""
   publishLogs: true
   # Clouds whose workload identity may be used for registries: aws, gcp, azure.

@@ -84,7 +84,7 @@ spec:
 - --ca-file=/etc/sluice/ca/ca.crt
 {{- end }}
 {{- if .Values.git.signers }}
-- --signers-file=/etc/sluice/signers/allowed_signers
+- --signers-file=/etc/sluice/signers/keys.pub
 {{- end }}
 {{- range $controller.extraArgs }}
 - {{ quote . }}

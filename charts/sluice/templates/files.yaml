@@ -38,5 +38,5 @@ kind: ConfigMap
 metadata:
   {{- include "sluice.metadata" (list $ "sluice-signers") | nindent 2 }}
 data:
-  allowed_signers: {{ quote . }}
+  keys.pub: {{ quote . }}
 {{- end }}

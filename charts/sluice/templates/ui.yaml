@@ -31,6 +31,7 @@ spec:
           args:
             - ui
             - --listen=:8080
+            - --read-only
             {{- include "sluice.repositoryFlags" . | trim | nindent 12 }}
             {{- if $ui.secretName }}
             - --git-secret-dir=/etc/sluice/git
