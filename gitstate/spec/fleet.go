@@ -18,6 +18,7 @@ type Registers struct {
 
 // MemberTemplate is the rest of each member's Cluster. Its labels beat copied ones.
 type MemberTemplate struct {
+	// Labels, Vars, Windows and Tenants are as on a Cluster.
 	Labels  map[string]string `yaml:"labels"`
 	Vars    map[string]string `yaml:"vars"`
 	Windows []Window          `yaml:"windows"`
@@ -27,9 +28,10 @@ type MemberTemplate struct {
 // Pinniped says which clusters get a kubeconfig, and how people log in to them.
 type Pinniped struct {
 	ClusterSelector *Selector `yaml:"clusterSelector"`
-	Issuer          string    `yaml:"issuer"`
-	ClientID        string    `yaml:"clientID"`
-	Scopes          []string  `yaml:"scopes"`
+	// Issuer, ClientID and Scopes are those of the OpenID Connect login.
+	Issuer   string   `yaml:"issuer"`
+	ClientID string   `yaml:"clientID"`
+	Scopes   []string `yaml:"scopes"`
 	// Authenticator names the JWTAuthenticator on each cluster.
 	Authenticator string `yaml:"authenticator"`
 	// Audience, which may use ${{ cluster.name }}, and CABundle, in PEM, are not left to the cluster if they are set.

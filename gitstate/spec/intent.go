@@ -28,7 +28,8 @@ type Retry struct {
 // Rejection is rejections/<release>.yaml: a release that no stage may start.
 type Rejection struct {
 	Release ReleaseName `yaml:"release"`
-	Reason  string      `yaml:"reason,omitempty"`
+	// Reason is shown in status.
+	Reason string `yaml:"reason,omitempty"`
 	// Digests are artifacts that the watcher puts in no later release.
 	Digests []string `yaml:"digests,omitempty"`
 }

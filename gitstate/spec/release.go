@@ -20,11 +20,13 @@ type Release struct {
 
 // Manifests says where a release's files and its pipeline are read.
 type Manifests struct {
+	// Commit is the full hash of a commit of the main branch.
 	Commit string `json:"commit" yaml:"commit"`
 }
 
 // Artifact is one version of a source.
 type Artifact struct {
+	// Repository is the source's address.
 	Repository string `json:"repository,omitempty" yaml:"repository,omitempty"`
 	// Tag is spelled as in the repository. For a Git source that follows a branch, it is the branch.
 	Tag string `json:"tag" yaml:"tag"`

@@ -4,6 +4,7 @@ import "slices"
 
 // Selector chooses clusters by label, as a Kubernetes label selector does. An empty one matches all.
 type Selector struct {
+	// MatchLabels are labels that a cluster must all have.
 	MatchLabels      map[string]string `yaml:"matchLabels"`
 	MatchExpressions []Requirement     `yaml:"matchExpressions"`
 }
@@ -21,9 +22,11 @@ const (
 
 // Requirement is one condition on a label.
 type Requirement struct {
+	// Key is the label's key.
 	Key      string   `yaml:"key"`
 	Operator Operator `yaml:"operator"`
-	Values   []string `yaml:"values"`
+	// Values go with In and NotIn.
+	Values []string `yaml:"values"`
 }
 
 // Matches says whether labels meet every condition.

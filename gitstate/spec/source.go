@@ -12,6 +12,7 @@ const (
 
 // Source is an image, a Helm chart or a Git repository, and how to choose its version.
 type Source struct {
+	// Name is what expressions and commands call the source.
 	Name string `yaml:"name"`
 
 	// Image is a repository without a tag. Exactly one of Image, Chart and Git is set.

@@ -46,6 +46,7 @@ const (
 
 // Stage is one stop on a release's way. Loading fills in every default.
 type Stage struct {
+	// Name is unique in the pipeline.
 	Name string `yaml:"name"`
 
 	// After needs a release to have passed all these stages, AfterAny one of them. At most one is set.
@@ -62,14 +63,16 @@ type Stage struct {
 	// Tolerate is how many clusters a wave may lose.
 	Tolerate Tolerance `yaml:"tolerate"`
 
+	// Promotion says how releases arrive: by pull request, the default, or by themselves.
 	Promotion PromotionMode `yaml:"promotion"`
 	// Supersede lets a newer release interrupt an unfinished one.
-	Supersede bool     `yaml:"supersede"`
-	Windows   []Window `yaml:"windows"`
+	Supersede bool `yaml:"supersede"`
+	// Windows say when deployments of this stage may start.
+	Windows []Window `yaml:"windows"`
 	// DependsOn names pipelines that must have passed on the same cluster.
 	DependsOn []string `yaml:"dependsOn"`
 
-	// Namespace and Render are read at the release's commit; all else at the head.
+	// Namespace takes the objects that name none, and the analysis. It and Render are read at the release's commit; all else at the head.
 	Namespace string `yaml:"namespace"`
 	// Render is nil for a stage that only verifies.
 	Render *Render `yaml:"render"`
@@ -123,7 +126,9 @@ func (t Tolerance) Of(clusters int) int {
 
 // Render turns files into objects. Exactly one of Kustomize, Directory and Helm is set.
 type Render struct {
+	// Kustomize is a folder with a kustomization.
 	Kustomize string `yaml:"kustomize"`
+	// Directory is a folder of plain manifests.
 	Directory string `yaml:"directory"`
 	Helm      *Helm  `yaml:"helm"`
 	// From names a Git source in which the paths are read, instead of the pipeline's manifests.
@@ -137,9 +142,10 @@ type Render struct {
 // Helm renders a chart.
 type Helm struct {
 	// Chart is a folder, or the name of a chart source.
-	Chart       string   `yaml:"chart"`
+	Chart string `yaml:"chart"`
+	// ValuesFiles are paths from the top of the repository. Later ones win.
 	ValuesFiles []string `yaml:"valuesFiles"`
-	// Values is a JSON object with sorted keys. It wins over the files.
+	// Values win over the files. They are kept as a JSON object with sorted keys.
 	Values json.RawMessage `yaml:"values"`
 	// ReleaseName defaults to the pipeline's name.
 	ReleaseName string `yaml:"releaseName"`
@@ -147,8 +153,10 @@ type Helm struct {
 
 // Verification runs one AnalysisTemplate.
 type Verification struct {
-	Template string            `yaml:"template"`
-	Args     map[string]string `yaml:"args"`
+	// Template is an AnalysisTemplate's name.
+	Template string `yaml:"template"`
+	// Args win over the template's own.
+	Args map[string]string `yaml:"args"`
 
 	Position Position `yaml:"-"`
 }

@@ -19,7 +19,8 @@ type Window struct {
 	Until string `yaml:"until"`
 	// TimeZone is an IANA name. The default is UTC.
 	TimeZone string `yaml:"timeZone"`
-	Reason   string `yaml:"reason"`
+	// Reason is shown to those who wait.
+	Reason string `yaml:"reason"`
 	// ClusterSelector limits the window to some clusters.
 	ClusterSelector *Selector `yaml:"clusterSelector"`
 	// Overridable, true unless set, lets a Promotion with an override through.

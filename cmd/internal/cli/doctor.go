@@ -24,11 +24,11 @@ const (
 
 // finding is one check in the JSON of `sluice doctor`.
 type finding struct {
-	Check   string  `json:"check"`
-	Cluster string  `json:"cluster,omitempty"`
+	Check   string      `json:"check"`
+	Cluster string      `json:"cluster,omitempty"`
 	Result  checkResult `json:"result"`
-	Message string  `json:"message"`
-	Fix     string  `json:"fix,omitempty"`
+	Message string      `json:"message"`
+	Fix     string      `json:"fix,omitempty"`
 }
 
 type diagnosis struct {

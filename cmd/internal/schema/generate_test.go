@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"sluice.dev/sluice/gitstate/spec"
 )
 
 var update = flag.Bool("update", false, "write facts.json and docs/schemas anew")
@@ -133,5 +135,6 @@ func prose(comment *ast.CommentGroup, written map[string]string) string {
 		}
 		return word
 	})
-	return strings.NewReplacer(" is nil ", " is left out ", "Its zero value means", "Leaving it out means").Replace(text)
+	return strings.NewReplacer(" is nil ", " is left out ", "Its zero value means", "Leaving it out means", "InCluster", spec.InCluster,
+		"existing `application`", "existing Application", " The zero value is no release, and sorts first.", "").Replace(text)
 }

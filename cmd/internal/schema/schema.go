@@ -73,6 +73,7 @@ type node struct {
 	// Enum may hold null.
 	Enum       []*string       `json:"enum,omitempty"`
 	Pattern    string          `json:"pattern,omitempty"`
+	Maximum    *int            `json:"maximum,omitempty"`
 	Required   []string        `json:"required,omitempty"`
 	Properties map[string]node `json:"properties,omitempty"`
 	// Additional is false or a node.
@@ -89,7 +90,7 @@ var text = types{"string", "number", "boolean", "null"}
 
 // scalars are the types that have a syntax of their own.
 var scalars = map[reflect.Type]node{
-	reflect.TypeFor[time.Duration]():    {Type: types{"string", "null"}, Pattern: `^(0|([0-9.]+ ?(ns|us|ms|s|m|h|d) ?)+)$`},
+	reflect.TypeFor[time.Duration]():    {Type: types{"string", "integer", "null"}, Maximum: new(0), Pattern: `^(0|([0-9.]+ ?(ns|us|ms|s|m|h|d) ?)+)$`},
 	reflect.TypeFor[spec.Schedule]():    {Type: types{"string", "null"}},
 	reflect.TypeFor[spec.Tolerance]():   {Type: types{"integer", "string", "null"}, Pattern: `^[0-9]+ ?%?$`},
 	reflect.TypeFor[spec.ReleaseName](): {Type: types{"string"}, Pattern: `^r[0-9]+(\.[0-9]+)?$`},
