@@ -41,6 +41,7 @@ type Pinniped struct {
 
 // Kasten says which clusters join a Kasten multi-cluster primary.
 type Kasten struct {
+	// Primary is the cluster that the others join.
 	Primary         string    `yaml:"primary"`
 	ClusterSelector *Selector `yaml:"clusterSelector"`
 	// Ingress is the address of the primary's dashboard. By default it is read from the primary.

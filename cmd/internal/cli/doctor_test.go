@@ -136,6 +136,7 @@ func TestFirstTenMinutes(t *testing.T) {
 	sluice(0, "wait hello dev r1 --interval 1s --timeout 3m")
 	sluice(0, "promote hello prod --push")
 	sluice(0, "wait hello prod r1 --interval 1s --timeout 3m")
+	doctor(1).says("no Pod is ready")
 	awaitReady(t, dev)
 	doctor(0).says("with image registry.example:5000/sluice:1.20", "is enrolled", "may read the repository and push", "the controller and 1 stage need")
 	stop()
@@ -143,7 +144,7 @@ func TestFirstTenMinutes(t *testing.T) {
 	sluice(1, "doctor --cluster prod --kubeconfig", dev.Kubeconfig).says(`runs as cluster "dev"`)
 	writeFile(keys, "dev.token", "expired")
 	writeFile(keys, "dev.key", string(must(must(gitstate.NewKey()).Private())))
-	shell(t, dev, install+" --set deployer.namespaces={default},integrations.rollouts=required,replicas=0")
+	shell(t, dev, install+" --set deployer.namespaces={default},integrations.rollouts=required")
 	shell(t, dev, "kubectl --namespace sluice-system delete rolebinding sluice")
 	doctor(1).says(
 		"which is not in sluice/clusters/dev.pub", "sluice cluster enroll dev --fingerprint SHA256:", "failed   git-secret of dev", "HTTP 401",
@@ -161,10 +162,10 @@ func TestFirstTenMinutes(t *testing.T) {
 	doctor(1).says("ok       git-read", "fix: check the kubeconfig")
 }
 
-// awaitReady takes away the probes of the chart's Pod, which nothing would answer.
+// awaitReady gives the chart's Pod a command that the stand-in node can run.
 func awaitReady(t *testing.T, cluster *clustertest.Cluster) {
 	deployments := cluster.Clientset.AppsV1().Deployments("sluice-system")
-	const patch = `{"spec": {"template": {"spec": {"containers": [{"name": "controller", "startupProbe": null, "readinessProbe": null, "livenessProbe": null}]}}}}`
+	const patch = `{"spec": {"template": {"spec": {"containers": [{"name": "controller", "command": ["sh", "-c", "exec sleep 3600"], "readinessProbe": null}]}}}}`
 	must(deployments.Patch(t.Context(), "sluice", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "helm"}))
 	for deadline := time.Now().Add(2 * time.Minute); must(deployments.Get(t.Context(), "sluice", metav1.GetOptions{})).Status.ReadyReplicas == 0; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
