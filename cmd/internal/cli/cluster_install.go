@@ -37,7 +37,10 @@ func (a *app) newInstall(cmd *cobra.Command) *install {
 
 // prepare does all that can fail, so that it comes before the repository is changed.
 func (i *install) prepare() (err error) {
-	if i.chart == "" {
+	if strings.Contains(i.image, "://") {
+		return errors.New("--image takes a repository without a scheme, such as registry.example.com/sluice:dev")
+	}
+	if i.chart == "" && webAddress(i.remote.url) != nil {
 		if i.chart, err = unpackChart(cmp.Or(i.cacheDir(), os.TempDir())); err != nil {
 			return fmt.Errorf("writing a copy of the chart: %w; give --chart or --cache-dir", err)
 		}
@@ -136,7 +139,9 @@ func (i *install) printHelm(cluster, keyFile string, ssh bool) {
 	case i.tokenFile != "":
 		helm.setFile("git.token", i.tokenFile)
 	default:
-		i.out.line("Save a token that may push to the repository as %s.token, or give --git-token-file or --git-secret.", stem)
+		if _, err := os.Stat(stem + ".token"); err != nil {
+			i.out.line("Save a token that may push to the repository as %s.token, or give --git-token-file or --git-secret.", stem)
+		}
 		helm.setFile("git.token", stem+".token")
 	}
 	if i.image == "" {

@@ -14,7 +14,6 @@ import (
 
 	"code.gitea.io/sdk/gitea"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/gittest"
@@ -120,6 +119,7 @@ func TestFirstTenMinutes(t *testing.T) {
 	doctor(1).says("there is no Deployment sluice-system/sluice")
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
+	allowPulls := dev.FailPulls("sluice:1.20")
 	var install string
 	for _, name := range []string{"prod", "dev"} {
 		key := filepath.Join(keys, name+".key")
@@ -136,7 +136,8 @@ func TestFirstTenMinutes(t *testing.T) {
 	sluice(0, "wait hello dev r1 --interval 1s --timeout 3m")
 	sluice(0, "promote hello prod --push")
 	sluice(0, "wait hello prod r1 --interval 1s --timeout 3m")
-	doctor(1).says("no Pod is ready")
+	doctor(1).says("no Pod is ready", "fix: push the image")
+	allowPulls()
 	awaitReady(t, dev)
 	doctor(0).says("with image registry.example:5000/sluice:1.20", "is enrolled", "may read the repository and push", "the controller and 1 stage need")
 	stop()
@@ -162,11 +163,8 @@ func TestFirstTenMinutes(t *testing.T) {
 	doctor(1).says("ok       git-read", "fix: check the kubeconfig")
 }
 
-// awaitReady gives the chart's Pod a command that the stand-in node can run.
 func awaitReady(t *testing.T, cluster *clustertest.Cluster) {
 	deployments := cluster.Clientset.AppsV1().Deployments("sluice-system")
-	const patch = `{"spec": {"template": {"spec": {"containers": [{"name": "controller", "command": ["sh", "-c", "exec sleep 3600"], "readinessProbe": null}]}}}}`
-	must(deployments.Patch(t.Context(), "sluice", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: "helm"}))
 	for deadline := time.Now().Add(2 * time.Minute); must(deployments.Get(t.Context(), "sluice", metav1.GetOptions{})).Status.ReadyReplicas == 0; time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the chart's Pod did not become ready")

@@ -39,7 +39,7 @@ func (l layout) overlays(folder, base, environments string) layout {
 func (l layout) chart(folder, name string, valuesFiles ...string) layout {
 	l[filepath.Join(folder, "Chart.yaml")] = "apiVersion: v2\nname: " + name + "\nversion: 0.1.0\n"
 	l[filepath.Join(folder, "values.yaml")] = "repository: ghcr.io/acme/" + name + "\ntag: 1.0.0\n"
-	l[filepath.Join(folder, "templates/deployment.yaml")] = workload("main", "{{ .Values.repository }}:{{ .Values.tag }}")
+	l[filepath.Join(folder, "templates/deployment.yaml")] = workload(name, "{{ .Values.repository }}:{{ .Values.tag }}")
 	for _, file := range valuesFiles {
 		l[file] = "tag: 1.1.0\n"
 	}
