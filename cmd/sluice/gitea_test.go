@@ -105,6 +105,7 @@ func (s *giteaSite) promoteReleases() {
 
 func newGiteaSite(t *testing.T, server *gittest.Gitea, transport string) *giteaSite {
 	s := &giteaSite{site: newSite(t)}
+	s.interval = "2s" // Gitea starts a large process for each request over SSH.
 	robot, err := server.NewUser("robot-" + transport)
 	s.must(err)
 	s.owner, err = server.NewUser("owner-" + transport)

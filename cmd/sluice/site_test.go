@@ -33,13 +33,15 @@ type site struct {
 	registry              *registrytest.Registry
 	// flags and env are for the CLI.
 	flags, env []string
+	// interval is the time between two polls of Git.
+	interval string
 }
 
 var sites atomic.Int32
 
 func newSite(t *testing.T) *site {
 	t.Parallel()
-	s := &site{T: t, namespace: fmt.Sprintf("site%d", sites.Add(1)), keys: t.TempDir(), registry: registrytest.Start()}
+	s := &site{T: t, namespace: fmt.Sprintf("site%d", sites.Add(1)), keys: t.TempDir(), registry: registrytest.Start(), interval: "500ms"}
 	t.Cleanup(s.registry.Close)
 	return s
 }
@@ -99,7 +101,7 @@ func (s *site) access(cluster string) []string {
 func (s *site) controller(cluster string, flags ...string) *child.Process {
 	cmd := exec.Command(program, slices.Concat(s.access(cluster), flags)...)
 	cmd.Args = slices.Insert(cmd.Args, 1, "controller", "--repo", s.repo, "--cluster", cluster,
-		"--key-file", filepath.Join(s.keys, cluster), "--cache-dir", s.TempDir(), "--interval", "700ms")
+		"--key-file", filepath.Join(s.keys, cluster), "--cache-dir", s.TempDir(), "--interval", s.interval)
 	cmd.Dir, cmd.Env = s.TempDir(), []string{}
 	process, err := child.Start(cmd, filepath.Join(s.TempDir(), "log"))
 	s.must(err)
@@ -137,7 +139,7 @@ func (s *site) sluice(want int, args ...string) string {
 
 func (s *site) wait(want int, stage string, release ...string) {
 	s.Helper()
-	s.sluice(want, append([]string{"wait", "app", stage, "--interval", "500ms"}, release...)...)
+	s.sluice(want, append([]string{"wait", "app", stage, "--interval", s.interval}, release...)...)
 }
 
 func (s *site) contains(text string, parts ...string) {
