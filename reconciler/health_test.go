@@ -50,6 +50,7 @@ func TestAPassIsSuspendedWhileTheReleaseIsDegraded(t *testing.T) {
 	w := newWorld(t, "dev", "staging")
 	api, setReady := w.switched()
 	w.commit(api, pipeline("", autoDev, "name: staging, after: [dev], clusters: [staging], render: null"))
+	told := w.subscribe("dev", "health", map[string]string{"events": "degraded, recovered"})
 	w.runAll()
 	w.await("dev", "r1 Passed Healthy")
 
@@ -62,6 +63,7 @@ func TestAPassIsSuspendedWhileTheReleaseIsDegraded(t *testing.T) {
 	w.expect("staging", w.state("staging"), "Idle")
 	setReady(true)
 	w.await("staging", "r1 Passed")
+	w.until("notifications", "r1 is degraded; healthy again with r1", told.String)
 }
 
 func TestASoakCountsNeitherDowntimeNorIllness(t *testing.T) {

@@ -66,6 +66,9 @@ func (l *Ledger) advance(before, facts *status.Cluster, now time.Time) (events [
 			events = append(events, event)
 		}
 	}
+	// Times are too coarse to sort by, but a release is cut, then deployed, then proposed.
+	order := map[Kind]int{ReleaseCut: -1, PullRequestOpened: 1}
+	slices.SortStableFunc(events, func(a, b Event) int { return order[a.Kind] - order[b.Kind] })
 	return slices.DeleteFunc(events, func(event Event) bool { return event.Time.Before(l.Since) })
 }
 

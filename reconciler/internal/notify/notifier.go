@@ -117,10 +117,11 @@ func (n *Notifier) Run(ctx context.Context) {
 	}
 	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 	defer cancel()
-	if len(n.found) == 0 && !n.listed.IsZero() {
-		if err := n.save(last); err != nil {
-			n.options.Log.Error(err, "Cannot store which notifications were sent; the last may be sent again")
-		}
+	if n.listed.IsZero() {
+		return
+	}
+	if err := n.save(last); err != nil {
+		n.options.Log.Error(err, "Cannot store which notifications were sent; the last may be sent again")
 	}
 }
 
@@ -155,15 +156,6 @@ func (n *Notifier) catchUp(ctx context.Context) error {
 		}
 		n.configure(secrets)
 	}
-	for _, event := range n.found {
-		n.enqueue(event)
-	}
-	n.found = nil
-	for name, lost := range n.ledger.trim(time.Now()) {
-		n.dirty = true
-		n.outlets[name].stats.Dropped += lost
-		n.options.Log.Info("Warning: dropping notifications that are too old or too many", "secret", name, "count", lost)
-	}
 	return n.save(ctx)
 }
 
@@ -179,8 +171,18 @@ func (n *Notifier) enqueue(event Event) {
 	n.dirty, n.untold = true, append(n.untold, event)
 }
 
-// save keeps a ledger only while there are targets, so a cluster without any pays nothing.
+// save queues what was found. It keeps a ledger only while there are targets, so a cluster without any pays nothing.
 func (n *Notifier) save(ctx context.Context) error {
+	for _, event := range n.found {
+		n.enqueue(event)
+	}
+	n.found = nil
+	for name, lost := range n.ledger.trim(time.Now()) {
+		n.dirty = true
+		n.outlets[name].stats.Dropped += lost
+		n.options.Log.Info("Warning: dropping notifications that are too old or too many", "secret", name, "count", lost)
+	}
+
 	ledger := n.ledger
 	if len(n.outlets) == 0 {
 		ledger = nil
