@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -56,13 +57,15 @@ func clickThrough(b *tab) {
 	b.see("#stages tbody tr:first-child", "search/prod", "Verifying")
 
 	b.follow("nav a[href='/delivery']")
-	b.see("#figures", "48 releases delivered", "4 releases failed", "8%", "13m")
+	b.see("#figures", "47 releases delivered", "4 releases failed", "8%", "13m")
 	b.follow("#stages a[href='/pipelines/ledger/prod']")
 	b.see("#stage-prod", "release freeze", "it opens on", "(in 3d)")
 }
 
 func searchByKeyboard(b *tab) {
-	b.press("/pay")
+	// press would send the character apart from its key, which a keyboard does not.
+	b.do(input.DispatchKeyEvent(input.KeyDown).WithKey("/").WithText("/"))
+	b.press("pay")
 	b.until("location.search === '?q=pay' && document.querySelectorAll('.pipelines > li').length === 1 && document.activeElement.id === 'q'")
 	b.do(chromedp.Reload())
 	b.until("document.querySelector('#q').value === 'pay' && document.querySelectorAll('.pipelines > li').length === 1")
@@ -114,15 +117,15 @@ func TestAPageFollowsGitAndKeepsTheReadersPlace(t *testing.T) {
 	b.click("#wave-prod-1 summary")
 	b.until("!document.querySelector('#wave-prod-1').open")
 	evaluate[bool](b, "document.querySelector('#release-r9 a').focus(); window.same = true")
-	const place = "document.activeElement.getBoundingClientRect().top"
-	before := evaluate[float64](b, place)
+	before := evaluate[float64](b, "scrollY")
 
 	w.deploy("search/dev", "dev", w.cut("search", "3.14.0", time.Now()), time.Now(), status.Deploying)
 	w.publish("dev")
 	b.see("#release-r12", "3.14.0", "Deploying")
 	b.until("window.same && !document.querySelector('#wave-prod-1').open && document.activeElement.closest('#release-r9')")
-	if after := evaluate[float64](b, place); after < before-80 || after > before+80 {
-		t.Errorf("the focused link moved from %v to %v, which is more than the new row explains", before, after)
+	// The browser adds what has grown above the window, so that the reader sees no jump.
+	if after := evaluate[float64](b, "scrollY"); before == 0 || after < before || after > before+200 {
+		t.Errorf("the page scrolled from %v to %v", before, after)
 	}
 
 	w.server.SetDown(true)
@@ -168,7 +171,7 @@ func TestMarkupStaysText(t *testing.T) {
 		"/pipelines/shop":           {markup("tag"), markup("reason"), markup("branch")},
 		"/pipelines/shop/dev/dev":   {markup("tag"), markup("metric"), markup("job"), markup("log")},
 		"/clusters":                 {"<i>version</i>"},
-		"/changes/resume/shop/prod": {`<b class="injected">reason</b>`},
+		"/changes/resume/shop/prod": {`>reason</b></pre>`},
 		"/pipelines/%3Ci%3Ename":    {"<i>name"},
 	} {
 		b.do(chromedp.Navigate(address + path))

@@ -104,13 +104,13 @@ func diffLines(text string) []diffLine {
 	var lines []diffLine
 	for line := range strings.Lines(text) {
 		if len(lines) == mostDiffLines {
-			return append(lines, diffLine{"hunk", fmt.Sprintf("… only the first %d lines are shown\n", mostDiffLines)})
+			return append(lines, diffLine{"hunk", fmt.Sprintf("… only the first %d lines are shown", mostDiffLines)})
 		}
 		kind := kinds[line[0]]
 		if strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ") {
 			kind = "file"
 		}
-		lines = append(lines, diffLine{kind, line})
+		lines = append(lines, diffLine{kind, strings.TrimSuffix(line, "\n")})
 	}
 	return lines
 }
