@@ -98,7 +98,10 @@ func withoutCredentials(address string) string {
 // application gives the current deployment's Application and what it should say.
 func (t *turn) application() (*deploy.Application, deploy.Pin, error) {
 	work := t.record.Work
-	pin := deploy.Pin{ArgoCD: work.Pin.Target, Repository: work.Pin.Repository, Path: gitstate.RenderedFolder(t.key), Commit: work.Pin.Commit, Run: work.ID}
+	pin := deploy.Pin{
+		ArgoCD: work.Pin.Target, Repository: work.Pin.Repository, Path: gitstate.RenderedFolder(t.key), Commit: work.Pin.Commit,
+		Run: work.ID, Settled: work.Settled,
+	}
 	if err := t.abilities.usable(argoCD); err != nil {
 		return nil, pin, unavailable{err}
 	}

@@ -21,7 +21,8 @@ import (
 )
 
 // argo stands in for Argo CD's application controller. It syncs ConfigMaps from the pinned commit, and
-// assesses health only when asked to refresh. The value of the ConfigMap "version" can be "degraded" or "unsyncable".
+// assesses health only when asked to refresh. The value of the ConfigMap "version" can be "degraded", "unsyncable",
+// or "unhookable", which fails only a sync with hooks.
 type argo struct {
 	w      *world
 	apps   dynamic.ResourceInterface
@@ -78,9 +79,10 @@ func (a *argo) reconcile(ctx context.Context, home *clustertest.Cluster, app *un
 		each(func(object *unstructured.Unstructured) { _ = home.Client.Delete(ctx, object) })
 		app.SetFinalizers(nil)
 	case app.Object["operation"] != nil:
-		phase := "Failed"
-		if !strings.Contains(manifests, "unsyncable") {
-			phase = "Succeeded"
+		phase, sync := "Failed", "OutOfSync"
+		_, hooks, _ := unstructured.NestedMap(app.Object, "operation", "sync", "syncStrategy", "hook")
+		if !strings.Contains(manifests, "unsyncable") && (!hooks || !strings.Contains(manifests, "unhookable")) {
+			phase, sync = "Succeeded", "Synced"
 			each(func(object *unstructured.Unstructured) {
 				_ = home.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("argocd"), client.ForceOwnership)
 			})
@@ -91,7 +93,7 @@ func (a *argo) reconcile(ctx context.Context, home *clustertest.Cluster, app *un
 		})
 		// What was said of health before the sync stays, and so does its time.
 		set("status.reconciledAt", "2020-01-01T00:00:00Z")
-		set("status.sync.status", "Synced")
+		set("status.sync.status", sync)
 		delete(app.Object, "operation")
 	case app.GetAnnotations()["argocd.argoproj.io/refresh"] != "" && !a.asleep.Load():
 		unstructured.RemoveNestedField(app.Object, "metadata", "annotations", "argocd.argoproj.io/refresh")

@@ -139,3 +139,15 @@ func TestARollbackThroughArgoCDWaitsForGit(t *testing.T) {
 	w.await("dev", "r1 RolledBack Healthy")
 	w.expect("the object", w.value("dev", "version"), "1")
 }
+
+func TestASyncWhoseHookFailedIsNotRepairedAsDrift(t *testing.T) {
+	w := newWorld(t, "dev")
+	w.installArgo("dev")
+	w.commit(version("1"), pipeline("", autoDev+", argocd: {}"))
+	w.run("dev", w.argoNamespace, quickResync)
+	w.await("dev", "r1 Passed")
+	w.commit(version("unhookable"))
+	w.await("dev", "r2 Failed")
+	lull()
+	w.expect("the object", w.value("dev", "version"), "1")
+}

@@ -52,7 +52,8 @@ func (t *turn) sweep(ctx context.Context) error {
 		// After a restart the stages take turns, and none waits a whole period.
 		t.nextSweep = time.Now().Add(time.Duration(rand.Int63n(int64(min(t.Resync, time.Minute)))))
 	}
-	if !t.record.Work.Applied || !t.due(t.nextSweep) {
+	// A sync that failed or was stopped is no drift: another would deploy the release after all.
+	if work := t.record.Work; !work.Applied || work.Pin != nil && !work.Settled || !t.due(t.nextSweep) {
 		return nil
 	}
 	err := t.repair(ctx, true)

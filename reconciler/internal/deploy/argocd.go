@@ -42,6 +42,8 @@ type Pin struct {
 	Repository, Path, Commit string
 	// Run tells this deployment's sync from earlier ones, which may have had the same commit.
 	Run string
+	// Settled says that this run's sync has succeeded. Until then, no sync may leave out the hooks.
+	Settled bool
 }
 
 // Application makes no request.
@@ -143,7 +145,7 @@ func (a *Application) Pin(ctx context.Context, pin Pin) error {
 			return cmp.Or(err, fmt.Errorf("an earlier sync of Application %s is being stopped: %w", a.name, ErrNotReady))
 		}
 	}
-	return a.put(ctx, a.synced(live, pin, true))
+	return a.put(ctx, a.synced(live, pin))
 }
 
 func (a *Application) pinned(live *unstructured.Unstructured, pin Pin) bool {
@@ -157,7 +159,7 @@ func (a *Application) pinned(live *unstructured.Unstructured, pin Pin) bool {
 }
 
 // synced is the Application at the pin, with a sync requested. All else that it has stays.
-func (a *Application) synced(live *unstructured.Unstructured, pin Pin, hooks bool) *unstructured.Unstructured {
+func (a *Application) synced(live *unstructured.Unstructured, pin Pin) *unstructured.Unstructured {
 	labels, annotations := map[string]string{}, map[string]string{}
 	if live == nil {
 		live = &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{}}}
@@ -190,9 +192,9 @@ func (a *Application) synced(live *unstructured.Unstructured, pin Pin, hooks boo
 	if !Local(pin.Destination) && !slices.Contains(options, any("CreateNamespace=false")) {
 		options = append(options, "CreateNamespace=true")
 	}
-	strategy := "apply"
-	if hooks {
-		strategy = "hook"
+	strategy := "hook"
+	if pin.Settled {
+		strategy = "apply"
 	}
 	sync := map[string]any{"revision": pin.Commit, "prune": true, "syncStrategy": map[string]any{strategy: map[string]any{}}}
 	if len(options) > 0 {
@@ -226,7 +228,7 @@ func (a *Application) Stop(ctx context.Context, pin Pin) error {
 	return a.put(ctx, live)
 }
 
-// Repair puts back a pin that someone has changed and, with sync, syncs what has drifted. Neither runs hooks.
+// Repair puts back a pin that someone has changed and, with sync, syncs what has drifted.
 func (a *Application) Repair(ctx context.Context, pin Pin, sync bool) (repaired bool, err error) {
 	live, err := a.get(ctx)
 	if err != nil || a.stage.foreign(live) || terminating(live) {
@@ -242,7 +244,7 @@ func (a *Application) Repair(ctx context.Context, pin Pin, sync bool) (repaired 
 	if err := a.allow(pin.ArgoCD); err != nil {
 		return false, err
 	}
-	return true, a.put(ctx, a.synced(live, pin, false))
+	return true, a.put(ctx, a.synced(live, pin))
 }
 
 // Release ends the stage's use of the Application, and says whether that is done. With objects, Argo CD deletes
