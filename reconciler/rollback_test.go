@@ -1,6 +1,8 @@
 package reconciler_test
 
 import (
+	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -109,4 +111,22 @@ func TestAHoldStopsDriftRepairAndGoesBackWithGitDown(t *testing.T) {
 	w.expect("while held", w.value("dev", "version"), "1")
 	w.expect("there was a hold", strconv.FormatBool(must(brake.Unhold(t.Context(), appDev))(t)), "true")
 	w.await("dev", "r3 Passed Healthy #4")
+}
+
+func TestAFailureBeforeTheApplyIsRolledBackWithoutGit(t *testing.T) {
+	w := newWorld(t, "dev")
+	flag := filepath.Join(t.TempDir(), "fail")
+	w.commit(version("1"), pipeline("", autoDev+", onFailure: rollback"))
+	stop := w.run("dev")
+	w.await("dev", "r1 Passed")
+	w.commit(files{"app/hook.yaml": "apiVersion: batch/v1\nkind: Job\nmetadata: {name: migrate, annotations: {sluice.dev/hook: before}}\nspec: " +
+		jobSpec("until test -e "+flag+"; do sleep 1; done; exit 1", "")})
+	w.await("dev", "r2 Deploying")
+
+	stop()
+	w.server.SetDown(true)
+	w.run("dev")
+	lull()
+	w.check(os.WriteFile(flag, nil, 0o600))
+	w.awaitLogged("RolledBack")
 }

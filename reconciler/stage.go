@@ -166,6 +166,7 @@ func (t *turn) save(ctx context.Context) error {
 	err := t.store.Save(ctx, t.record)
 	after := t.store.Peek(t.key)
 	if after != before && (before == nil || before.Left != after.Left || !reflect.DeepEqual(before.Facts, after.Facts)) {
+		t.stages.Add(t.key) // A failure calls for a rollback, even if no view lists the stage.
 		t.wakePipeline(t.key.Pipeline)
 	}
 	if err != nil {
