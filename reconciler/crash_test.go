@@ -185,19 +185,27 @@ func TestLostAndDamagedSecretsStopOnlyWhatTheyMust(t *testing.T) {
 	w.await("other/dev", "r1 Passed")
 	stop()
 
+	var damaged string
 	for _, secret := range must(w.records("dev").List(t.Context(), metav1.ListOptions{}))(t).Items {
 		if strings.HasPrefix(secret.Name, "sluice-stage-other-") {
-			secret.Data["json.gz"] = []byte("damaged")
+			damaged, secret.Data["json.gz"] = secret.Name, []byte("damaged")
 			must(w.records("dev").Update(t.Context(), &secret, metav1.UpdateOptions{}))(t)
 		} else if strings.HasPrefix(secret.Name, "sluice-render-app-") {
 			w.check(w.records("dev").Delete(t.Context(), secret.Name, metav1.DeleteOptions{}))
 		}
 	}
 	w.tamper("dev", "version", "drifted")
-	w.run("dev", quickResync)
+	stop = w.run("dev", quickResync)
 	w.awaitLogged("is damaged")
 	w.awaitValue("dev", "version", "1")
 	w.commit(version("2"))
 	w.await("dev", "r2 Passed")
 	w.expect("the damaged stage", w.state("other/dev")+" "+w.value("dev", "other"), "r1 Passed Healthy #1 1")
+
+	// The stage's past must outlast the time between deleting the record and the restart.
+	w.check(w.records("dev").Delete(t.Context(), damaged, metav1.DeleteOptions{}))
+	w.awaitLogged("is gone; restart")
+	stop()
+	w.run("dev")
+	w.await("other/dev", "r1 Passed Healthy #2")
 }

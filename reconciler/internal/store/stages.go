@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,8 @@ type stageEntry struct {
 	version string
 	// stale says that the Secret may differ from record.
 	stale bool
+	// damaged says that the Secret could not be read at the start, nor since.
+	damaged bool
 	// chunks names the stage's render Secrets that may exist.
 	chunks map[string]bool
 }
@@ -36,7 +39,7 @@ func (s *Store) entry(key status.StageKey) *stageEntry {
 
 // set keeps the facts' pointer while they are equal, which lets the publisher skip them.
 func (e *stageEntry) set(record *Record, version string) {
-	e.record, e.version = record, version
+	e.record, e.version, e.damaged = record, version, false
 	switch facts := &record.Facts; {
 	case record.Left || reflect.ValueOf(*facts).IsZero():
 		e.facts = nil
@@ -55,7 +58,7 @@ func decodeStage(secret *corev1.Secret) (*Record, error) {
 func (s *Store) openStage(secret *corev1.Secret) error {
 	e := s.entry(keyOf(secret))
 	record, err := decodeStage(secret)
-	if e.stale = err != nil; !e.stale {
+	if e.stale, e.damaged = err != nil, err != nil; err == nil {
 		e.set(record, secret.ResourceVersion)
 	}
 	return nil
@@ -86,6 +89,10 @@ func (s *Store) Load(ctx context.Context, key status.StageKey) (*Record, error) 
 		return nil, err
 	case fresh != nil:
 		e.set(fresh, secret.ResourceVersion)
+	case e.damaged:
+		// Starting from nothing would forget the stage's failures, and erase them from the status branch.
+		e.stale = true
+		return nil, fmt.Errorf("the damaged record %s is gone; restart the controller to resume from the status branch", stageName(key))
 	case stale:
 		e.version = "" // Someone deleted the Secret: the next Save puts it back.
 	}
@@ -155,7 +162,7 @@ func (s *Store) Damaged(key status.StageKey) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.stages[key.Pipeline][key.Stage]
-	return e != nil && e.record == nil && e.stale
+	return e != nil && e.damaged
 }
 
 // Facts gathers what the cluster has to say of the given pipelines or, given none, of all.
