@@ -25,17 +25,25 @@ type claims struct {
 func (t *turn) claimedElsewhere(ctx context.Context) func(deploy.Ref) bool {
 	v := t.view.Load()
 	if v == nil {
-		return func(deploy.Ref) bool { return false }
+		// Nobody knows until Git has been read, so a later sweep prunes. Only going back cannot wait.
+		return func(deploy.Ref) bool { return !t.record.Work.Backward }
 	}
 	var coming []map[string]bool
 	for _, key := range v.share {
-		if key != t.key {
+		if key != t.key && mayInherit(v.Definitions.Clusters[t.Cluster], key.Pipeline, t.key.Pipeline) {
 			coming = append(coming, t.coming(ctx, v, key))
 		}
 	}
 	return func(ref deploy.Ref) bool {
 		return slices.ContainsFunc(coming, func(ids map[string]bool) bool { return ids[ref.ID()] })
 	}
+}
+
+// mayInherit keeps a tenant from preserving, by naming them, objects that it could never take.
+func mayInherit(cluster *spec.Cluster, heir, owner string) bool {
+	tenant, allowed := cluster.Tenant(heir)
+	return allowed && (tenant == nil || tenant.Unrestricted ||
+		slices.ContainsFunc(tenant.Pipelines, func(pattern string) bool { return spec.Match(pattern, owner) }))
 }
 
 // coming lists the objects of a stage's render at the head, unless it has applied that already.

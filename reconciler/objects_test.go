@@ -50,7 +50,7 @@ func TestAnObjectThatMovesToAnotherPipelineIsNotRecreated(t *testing.T) {
 	w := newWorld(t, "dev")
 	w.commit(version("1"), pipeline("", autoDev), namedPipeline("other", "", autoDev),
 		files{"app/moving.yaml": configMap("moving", "1"), "other/a.yaml": configMap("other", "1")})
-	w.run("dev", quickResync)
+	stop := w.run("dev", quickResync)
 	w.await("dev", "r1 Passed")
 	w.await("other/dev", "r1 Passed")
 	uid := string(w.object("dev", "moving").UID)
@@ -60,6 +60,12 @@ func TestAnObjectThatMovesToAnotherPipelineIsNotRecreated(t *testing.T) {
 	w.commit(files{"app/moving.yaml": "", "other/moving.yaml": configMap("moving", "2"), pause: "apiVersion: sluice.dev/v1\nkind: Control\nspec: {paused: wait}\n"})
 	w.await("dev", "r2 Passed")
 	lull()
+	// Nor does a restart without Git delete it.
+	stop()
+	w.server.SetDown(true)
+	w.run("dev", quickResync)
+	lull()
+	w.server.SetDown(false)
 	w.commit(files{pause: ""})
 	w.await("other/dev", "r2 Passed")
 	lull()

@@ -107,3 +107,14 @@ func TestAHeadThatNoListedSignerSignedIsRefused(t *testing.T) {
 	sign()
 	w.await("dev", "r2 Passed")
 }
+
+func TestATenantCannotKeepAnothersObjectFromBeingPruned(t *testing.T) {
+	w := newWorld(t, "dev")
+	w.commit(version("1"), files{"app/gone.yaml": configMap("gone", "1")}, pipeline("", autoDev),
+		clusterFile("dev", "", `tenants: [{pipelines: [app], unrestricted: true}, {pipelines: [other], namespaces: [elsewhere]}]`))
+	w.runAll()
+	w.await("dev", "r1 Passed")
+	w.commit(files{"app/gone.yaml": "", "other/gone.yaml": configMap("gone", "2")}, namedPipeline("other", "", autoDev))
+	w.await("dev", "r2 Passed")
+	w.expect("the object", w.value("dev", "gone"), "(absent)")
+}
