@@ -209,3 +209,24 @@ func TestLostAndDamagedSecretsStopOnlyWhatTheyMust(t *testing.T) {
 	w.run("dev")
 	w.await("other/dev", "r1 Passed Healthy #2")
 }
+
+func TestAPanicStopsOnlyItsOwnStage(t *testing.T) {
+	w := newWorld(t, "dev")
+	var mended atomic.Bool
+	w.commit(version("1"), pipeline("", autoDev), files{"other/a.yaml": configMap("other", "1")}, namedPipeline("other", "", autoDev))
+	w.run("dev", func(o *reconciler.Options) {
+		o.Kubernetes = rest.CopyConfig(o.Kubernetes)
+		o.Kubernetes.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return roundTripper(func(r *http.Request) (*http.Response, error) {
+				if strings.HasSuffix(r.URL.Path, "/configmaps/other") && !mended.Load() {
+					panic("out of order")
+				}
+				return next.RoundTrip(r)
+			})
+		})
+	})
+	w.awaitLogged("out of order")
+	w.await("dev", "r1 Passed")
+	mended.Store(true)
+	w.await("other/dev", "r1 Passed")
+}

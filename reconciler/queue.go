@@ -2,6 +2,8 @@ package reconciler
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -47,9 +49,7 @@ func (q *queue[K]) serve(ctx context.Context) {
 
 func (q *queue[K]) handle(ctx context.Context, key K) {
 	defer q.Done(key)
-	bounded, cancel := context.WithTimeout(ctx, workDeadline)
-	defer cancel()
-	after, err := q.work(bounded, key)
+	after, err := q.try(ctx, key)
 	if err != nil {
 		if ctx.Err() == nil && !apierrors.IsConflict(err) {
 			q.log.Error(err, "Will try again", q.name, key)
@@ -61,6 +61,18 @@ func (q *queue[K]) handle(ctx context.Context, key K) {
 	if after > 0 {
 		q.AddAfter(key, after)
 	}
+}
+
+// try contains a panic, which would otherwise stop every stage, and again after each restart.
+func (q *queue[K]) try(ctx context.Context, key K) (after time.Duration, err error) {
+	ctx, cancel := context.WithTimeout(ctx, workDeadline)
+	defer cancel()
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a bug in Sluice: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return q.work(ctx, key)
 }
 
 // table holds one value a key, for the worker that has that key.

@@ -32,8 +32,8 @@ type memory struct {
 	refused map[spec.ReleaseID]time.Time
 	// swaps counts how often one refused release has taken another's place in the status.
 	swaps int
-	// policyFor is what the stored policy was derived from.
-	policyFor policySource
+	// storedFor is what the stored policy was derived from.
+	storedFor policySource
 	// fallbackAt is when to try again to store the render of the release to fall back to.
 	fallbackAt time.Time
 
@@ -50,6 +50,8 @@ type turn struct {
 	key    status.StageKey
 	record *store.Record
 	log    logr.Logger
+	// policyFor is what the policy in record was derived from.
+	policyFor policySource
 	// git is nil when the repository cannot be read, or does not say beyond doubt what the stage is.
 	git *view
 	// set is the current deployment's render, if this turn has checked it against the cluster.
@@ -76,7 +78,10 @@ func (c *controller) reconcile(ctx context.Context, key status.StageKey) (time.D
 		memory.stopClocks()
 		return 0, err
 	}
-	t := &turn{controller: c, memory: memory, key: key, record: record, git: c.fresh(), log: c.Log.WithValues("stage", key.String())}
+	t := &turn{
+		controller: c, memory: memory, key: key, record: record, policyFor: memory.storedFor,
+		git: c.fresh(), log: c.Log.WithValues("stage", key.String()),
+	}
 	signal(c.changed) // Load may have found a hold.
 	c.notifier.Wake()
 
@@ -170,9 +175,10 @@ func (t *turn) save(ctx context.Context) error {
 		t.wakePipeline(t.key.Pipeline)
 	}
 	if err != nil {
-		t.policyFor = policySource{}
+		t.storedFor = policySource{}
 		return errors.Join(errUnsaved, err)
 	}
+	t.storedFor = t.policyFor
 	if t.git != nil {
 		t.restored = nil
 	}
