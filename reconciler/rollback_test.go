@@ -130,3 +130,22 @@ func TestAFailureBeforeTheApplyIsRolledBackWithoutGit(t *testing.T) {
 	w.check(os.WriteFile(flag, nil, 0o600))
 	w.awaitLogged("RolledBack")
 }
+
+func TestARollbackWithoutGitCatchesUpWithNewVars(t *testing.T) {
+	w := newWorld(t, "dev")
+	release := w.stallProbe("/dev/r2", false)
+	w.commit(version("${{ cluster.vars.domain }}"), clusterFile("dev", "", "vars: {domain: old}"), pipeline("", autoDev+", onFailure: rollback, "+probed))
+	w.run("dev")
+	w.await("dev", "r1 Passed")
+	w.commit(control("dev", "paused: wait"), version("2"), clusterFile("dev", "", "vars: {domain: new}"))
+	w.release("r2")
+	w.commit(control("dev", ""))
+	w.awaitValue("dev", "version", "2")
+
+	w.server.SetDown(true)
+	w.awaitLogged("Cannot read the repository")
+	release()
+	w.awaitValue("dev", "version", "old")
+	w.server.SetDown(false)
+	w.awaitValue("dev", "version", "new")
+}

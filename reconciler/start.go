@@ -126,10 +126,14 @@ func (t *turn) refuse(ctx context.Context, release spec.Release, cause error) er
 
 // begin changes the record in one piece: the attempt, the union of both inventories, and what to fall back to.
 func (t *turn) begin(next status.Deployment, render store.Render, checked intent) {
-	record := t.record
+	record, settings := t.record, t.settings()
+	if t.git == nil && record.Facts.Current().Cause != status.CauseSettings {
+		// The stored render may be of older vars. Unless the new ones are what failed, it is compared once Git is back.
+		settings = render.Settings
+	}
 	record.Work = store.Work{
 		Step: store.StepBefore, ID: string(uuid.NewUUID()), Namespace: render.Namespace, Backward: t.goesBack(next),
-		Settings: t.settings(), Pin: checked.pin, Objects: checked.objects, Hooks: checked.hooks,
+		Settings: settings, Pin: checked.pin, Objects: checked.objects, Hooks: checked.hooks,
 	}
 	record.Inventory = deploy.Union(record.Inventory, deploy.Union(checked.objects, checked.hooks))
 	if pin := checked.pin; pin != nil && !slices.Contains(record.Applications, pin.Target.Application) {
