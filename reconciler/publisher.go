@@ -76,7 +76,7 @@ func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration
 
 	due := box.due(news.urgency, cmp.Or(v.Definitions.Config.Heartbeat, spec.DefaultHeartbeat))
 	if wait := time.Until(due); wait > 0 {
-		if news.urgency == none && c.store.HasLogs() {
+		if news.urgency == none && !c.WithholdLogs && c.store.HasLogs() {
 			c.publishLogs(ctx, box)
 			return min(wait, max(time.Until(box.logsNotBefore), batchWindow))
 		}
