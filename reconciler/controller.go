@@ -40,6 +40,7 @@ type controller struct {
 	verifier  *verify.Verifier
 	renderer  sources.Renderer
 	abilities *abilities
+	fleet     *fleetRole
 
 	// view is nil until Git has been read once. online says that the last poll succeeded.
 	view   atomic.Pointer[view]
@@ -68,7 +69,7 @@ type controller struct {
 
 func (p *process) lead(ctx context.Context) error {
 	c := &controller{
-		process: p, abilities: newAbilities(p.kube.Discovery(), &p.Options),
+		process: p, fleet: newFleetRole(), abilities: newAbilities(p.kube.Discovery(), &p.Options),
 		resumed: make(chan *status.Cluster, 1), changed: make(chan struct{}, 1), meter: newMeter(),
 	}
 	if err := p.patiently(ctx, "reading the records", func() error { return c.load(ctx) }); err != nil || ctx.Err() != nil {

@@ -75,6 +75,7 @@ type Options struct {
 
 	// Fleet registers Cluster API clusters. Pinniped and Kasten turn on this cluster's part in those.
 	Fleet, Pinniped, Kasten bool
+	FleetOptions
 
 	Rollouts           IntegrationMode
 	RolloutsInstanceID string

@@ -58,7 +58,9 @@ func (c *controller) poll(ctx context.Context) {
 }
 
 func (c *controller) pollOnce(ctx context.Context) error {
-	snapshot, err := c.repo.Read(ctx, func(definitions *spec.Definitions) []string { return plan.Reads(definitions, c.Cluster) })
+	snapshot, err := c.repo.Read(ctx, func(definitions *spec.Definitions) []string {
+		return append(plan.Reads(definitions, c.Cluster), c.fleetReads(definitions)...)
+	})
 	if err != nil {
 		return err
 	}

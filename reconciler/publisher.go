@@ -141,7 +141,7 @@ func (c *controller) facts(published *status.Cluster) *status.Cluster {
 	facts := c.store.Facts()
 	facts.Name, facts.Controller, facts.Capabilities = c.Cluster, c.Version, c.abilities.capabilities()
 	facts.Integrations = c.abilities.integrations()
-	c.addFleetFacts(facts, published)
+	c.addFleetFacts(facts)
 	if published != nil {
 		// A record that cannot be read must not erase the failures that it held.
 		for key, stage := range published.Stages {

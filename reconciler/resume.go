@@ -37,6 +37,7 @@ func (c *controller) resume(ctx context.Context) error {
 			}
 		}
 	}
+	c.fleet.resume(published)
 	c.resumed <- published
 	return nil
 }

@@ -73,6 +73,7 @@ func (c *controller) wakePipeline(pipeline string) {
 }
 
 func (c *controller) wakeAll() {
+	signal(c.fleet.wake)
 	signal(c.changed)
 	for _, key := range c.store.Keys() {
 		c.stages.Add(key)

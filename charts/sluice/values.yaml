@@ -72,6 +72,38 @@ integrations:
   argocdNamespace: argocd
   rolloutsInstanceID: ""
 
+# The management role: register and bootstrap this cluster's Cluster API clusters.
+fleet:
+  enabled: false
+  # The rights that registers.argocd needs. Argo CD's namespace must exist.
+  argocd: false
+  # A Secret with the members' Git credential. Empty means this controller's own.
+  gitSecretName: ""
+  # This chart's values on members, and a Secret whose key "values.yaml" overrides those.
+  values: {}
+  valuesSecretName: ""
+
+pinniped:
+  # Publish the Concierge's facts, if config.yaml selects this cluster.
+  enabled: false
+
+kasten:
+  # Join the primary, if config.yaml selects this cluster.
+  enabled: false
+  # The rights that the primary needs.
+  primary: false
+  # How long Kasten may try to reach a secondary that is gone.
+  grace: 5m
+
+# Runs the controller before there is a CNI. A management cluster sets this for its members.
+hostNetwork:
+  enabled: false
+  # The node's port for probes and metrics.
+  port: 29180
+  # The API server's own address, for as long as Services do not work.
+  apiHost: ""
+  apiPort: "6443"
+
 serviceAccount:
   # For the controller's account, such as those of a cloud's workload identity.
   annotations: {}

@@ -44,7 +44,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 ports:
-  - {name: http, containerPort: 8080}
+  - {name: http, containerPort: {{ .port | default 8080 }}}
 startupProbe:
   httpGet: {path: /healthz, port: http}
   periodSeconds: 2

@@ -1,10 +1,18 @@
 {{- $controller := .Values.controller -}}
+{{- $host := .Values.hostNetwork -}}
+{{- $port := ternary (int $host.port) 8080 $host.enabled -}}
+{{- $tolerations := concat .Values.tolerations (include "sluice.earlyTolerations" . | fromYamlArray) -}}
+{{- $pod := dict "Chart" .Chart "port" $port "Values" (set (omit .Values) "tolerations" $tolerations) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "sluice.metadata" (list . "sluice") | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
+  {{- if $host.enabled }}
+  # On a single node, a new Pod would wait for ever for the old one's port.
+  strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "sluice.selector" "controller" | nindent 6 }}
@@ -18,7 +26,11 @@ spec:
         {{- merge (dict "sluice.dev/files" $files) .Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: sluice
-      {{- include "sluice.pod" . | nindent 6 }}
+      {{- if $host.enabled }}
+      hostNetwork: true
+      dnsPolicy: Default
+      {{- end }}
+      {{- include "sluice.pod" $pod | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -30,11 +42,15 @@ spec:
         - name: controller
           args:
             {{- include "sluice.controllerArgs" . | nindent 12 }}
-          {{- include "sluice.container" . | nindent 10 }}
+          {{- include "sluice.container" $pod | nindent 10 }}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             timeoutSeconds: 5
           env:
+            {{- if and $host.enabled $host.apiHost }}
+            - {name: KUBERNETES_SERVICE_HOST, value: {{ quote $host.apiHost }}}
+            - {name: KUBERNETES_SERVICE_PORT, value: {{ int $host.apiPort | quote }}}
+            {{- end }}
             {{- include "sluice.env" . | nindent 12 }}
             {{- with $controller.extraEnv }}
             {{- toYaml . | nindent 12 }}
@@ -57,7 +73,7 @@ spec:
 {{- $controller := .Values.controller -}}
 {{- $integrations := .Values.integrations -}}
 - controller
-- --listen=:8080
+- --listen=:{{ ternary (int .Values.hostNetwork.port) 8080 .Values.hostNetwork.enabled }}
 - --cache-dir=/tmp/cache
 - --leader-elect=true
 - --deployer=sluice-deployer
@@ -80,6 +96,7 @@ spec:
 {{- include "sluice.flag" (list "argocd-namespace" $integrations.argocdNamespace) }}
 {{- include "sluice.flag" (list "rollouts" $integrations.rollouts) }}
 {{- include "sluice.flag" (list "rollouts-instance-id" $integrations.rolloutsInstanceID) }}
+{{- include "sluice.fleetArgs" . }}
 {{- if include "sluice.caConfigMap" . }}
 - --ca-file=/etc/sluice/ca/ca.crt
 {{- end }}

@@ -113,7 +113,7 @@ Exit status: 0 fine, 1 a negative answer (invalid, blocked, failed), 2 a wrong c
 	_ = root.MarkPersistentFlagDirname("cache-dir")
 
 	addGroup(root, "Look", a.statusCommand(), a.whyCommand(), a.diffCommand(), a.historyCommand(), a.logsCommand(), a.waitCommand(),
-		a.reportCommand(), a.uiCommand())
+		a.reportCommand(), a.kubeconfigCommand(), a.uiCommand())
 	addGroup(root, "Act", a.promoteCommand(), a.rollbackCommand(), a.unpinCommand(),
 		a.pauseCommand(), a.resumeCommand(), a.retryCommand(), a.rejectCommand())
 	addGroup(root, "Work on the files", a.initCommand(), a.schemaCommand(), a.validateCommand(), a.renderCommand(), a.discoverCommand(), a.checkCommand())

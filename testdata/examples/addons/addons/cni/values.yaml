@@ -1,0 +1,3 @@
+ipam: {mode: kubernetes}
+# Its certificates would differ in every render.
+hubble: {enabled: false}

@@ -1,0 +1,9 @@
+apiVersion: sluice.dev/v1
+kind: Cluster
+spec:
+  registers:
+    names: ["edge-*"]
+    labels: ["addons-*", region]
+    template:
+      labels: {tier: edge}
+    argocd: true
