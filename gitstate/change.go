@@ -108,9 +108,13 @@ func changedFiles(r objects.Reader, main objects.Lineage, hash objects.Hash) (sp
 	if err != nil {
 		return nil, err
 	}
-	base, err := mergeBase(r, main, tip)
+	fork, err := mergeBase(r, main, tip)
 	if err != nil {
 		return nil, err
+	}
+	var base objects.Entry
+	if fork != nil {
+		base = objects.Folder(fork.Tree)
 	}
 	files, budget := spec.Files{}, objects.Budget{Limits: fileLimits}
 	err = objects.Diff(r, base, objects.Folder(tip.Tree), func(name string, entry objects.Entry) error {
@@ -129,13 +133,31 @@ func changedFiles(r objects.Reader, main objects.Lineage, hash objects.Hash) (sp
 	return files, err
 }
 
-// mergeBase returns the files of the newest commit of main that tip descends from, or none.
-func mergeBase(r objects.Reader, main objects.Lineage, tip *objects.Commit) (base objects.Entry, err error) {
+// Fork is the newest commit of the main branch that a commit on the server descends from, or "".
+func (r *Repository) Fork(ctx context.Context, s *Snapshot, commit string) (string, error) {
+	hash := parseHash(commit)
+	all, err := r.beside(ctx, s, hash)
+	if err != nil {
+		return "", err
+	}
+	tip, err := objects.ReadCommit(all, hash)
+	if err != nil {
+		return "", err
+	}
+	fork, err := mergeBase(all, s.main.lineage, tip)
+	if err != nil || fork == nil {
+		return "", err
+	}
+	return fork.Hash.String(), nil
+}
+
+// mergeBase returns the newest commit of main that tip descends from, or nil.
+func mergeBase(r objects.Reader, main objects.Lineage, tip *objects.Commit) (base *objects.Commit, err error) {
 	best, seen := -1, map[objects.Hash]bool{}
 	for queue := []*objects.Commit{tip}; len(queue) > 0; queue = queue[1:] {
 		if height, reached := main.Place(queue[0].Hash); reached {
 			if height > best {
-				best, base = height, objects.Folder(queue[0].Tree)
+				best, base = height, queue[0]
 			}
 			continue
 		}

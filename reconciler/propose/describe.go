@@ -93,6 +93,11 @@ type Diff struct {
 // Describe reviews a Promotion as if it were merged into the input. Each cluster is compared with
 // what it reports that it runs. What cannot be read or rendered is said in the Review.
 func (p *Proposer) Describe(ctx context.Context, s *gitstate.Snapshot, in plan.Input, key status.StageKey, promotion spec.Promotion) (*Review, error) {
+	return p.DescribeOn(ctx, s, in, key, promotion, "")
+}
+
+// DescribeOn is Describe with the diff of one cluster alone, or of all if cluster is "".
+func (p *Proposer) DescribeOn(ctx context.Context, s *gitstate.Snapshot, in plan.Input, key status.StageKey, promotion spec.Promotion, cluster string) (*Review, error) {
 	def := in.Definitions.Pipelines[key.Pipeline]
 	switch {
 	case def == nil:
@@ -110,7 +115,8 @@ func (p *Proposer) Describe(ctx context.Context, s *gitstate.Snapshot, in plan.I
 	r.Versions = versions(r.From, r.To)
 	r.Evidence = evidence(decided, def, key.Stage, r.To)
 	p.addLogs(ctx, s, r)
-	p.addDiffs(ctx, s, in, decided.Stage(key.Stage).Clusters, r)
+	clusters := slices.DeleteFunc(slices.Clone(decided.Stage(key.Stage).Clusters), func(d plan.Decision) bool { return cluster != "" && d.Cluster != cluster })
+	p.addDiffs(ctx, s, in, clusters, r)
 	return r, ctx.Err()
 }
 

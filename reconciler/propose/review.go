@@ -175,7 +175,7 @@ func (r *Review) writeDiffs(p page) {
 	}
 	p.heading("Rendered changes")
 	if len(r.Unrendered) > 0 {
-		p.paragraph(fmt.Sprintf("Only the first %d clusters are rendered. Left out: %s.", maxRendered, some(r.Unrendered)))
+		p.paragraph(fmt.Sprintf("Only the first %d clusters are rendered; `sluice diff --cluster` shows any other. Left out: %s.", maxRendered, some(r.Unrendered)))
 	}
 	for i, d := range r.Diffs {
 		clusters := some(d.Clusters)

@@ -39,7 +39,7 @@ evidence, or if a watcher's pull request was tampered with. A closed window or a
 		Args: arguments(0, 0),
 	}
 	output := outputFlag(cmd, "text", "markdown", "json")
-	base := cmd.Flags().String("base", "", "compare with this `REF` of the remote: a branch, a tag or a commit (default: the main branch)")
+	base := cmd.Flags().String("base", "", "compare with this `REF`: a branch or tag of the remote, or any commit that it has (default: the main branch)")
 	offline := cmd.Flags().Bool("offline", false, offlineUsage)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		result, err := a.check(cmd.Context(), *base, *offline)

@@ -2,8 +2,10 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -49,17 +51,35 @@ func (a *app) compare(ctx context.Context, s *gitstate.Snapshot, t *tree, revisi
 	paths := definitionPaths(t.defs.Path)
 	base, files, err := a.remote.FilesAt(ctx, s, revision, paths)
 	if err != nil {
-		return nil, err
+		if commit := a.clone.resolve(ctx, revision); commit != "" {
+			base, files, err = a.remote.FilesAt(ctx, s, commit, paths)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the base %s from the remote: %w", revision, err)
 	}
 	c.base, c.fork = base, base
-	if fork := a.clone.forkPoint(s, argument(sortedKeys(t.defs.Pipelines), 0)); fork != "" && base == s.Head() {
-		c.fork = fork
+	if base == s.Head() {
+		c.fork = cmp.Or(c.findFork(ctx), base)
 	}
 	if c.original, c.changed, err = c.changesIn(ctx, paths); err != nil {
 		return nil, err
 	}
 	c.before, c.after = loadFiles(files, t.defs.Path), loadFiles(withChanges(files, c.changed), t.defs.Path)
 	return c, nil
+}
+
+// findFork asks the server for the history that a shallow clone lacks.
+func (c *comparison) findFork(ctx context.Context) string {
+	fork, edge := c.clone.forkPoint(c.snapshot, argument(sortedKeys(c.tree.defs.Pipelines), 0))
+	if fork != "" || len(edge) == 0 {
+		return fork
+	}
+	fork, err := c.remote.Fork(ctx, c.snapshot, edge[0])
+	if err != nil {
+		c.log.line("warning: this shallow clone does not show where the change started, so what has landed since counts as undone by it: %v", err)
+	}
+	return fork
 }
 
 func (c *comparison) filesAt(ctx context.Context, commit string, folders []string) (spec.Files, error) {

@@ -67,9 +67,5 @@ func (a *app) review(ctx context.Context, v *view, named, cluster string) (*prop
 	if err != nil {
 		return nil, err
 	}
-	review, err := proposer.Describe(ctx, v.snapshot, v.input, v.key, promotion)
-	if err == nil && cluster != "" {
-		review.Diffs = slices.DeleteFunc(review.Diffs, func(d propose.Diff) bool { return !slices.Contains(d.Clusters, cluster) })
-	}
-	return review, err
+	return proposer.DescribeOn(ctx, v.snapshot, v.input, v.key, promotion, cluster)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"sluice.dev/sluice/gitstate/spec"
@@ -26,39 +27,66 @@ func (v *view) fate(stage *spec.Stage, r spec.Release) outcome {
 	case v.plan.Failed(stage.Name, r):
 		return ended("Failed", "has failed %s: %s", where, joinText(": ", v.plan.Lack(stage.Name, r), failureMessage(members, r)))
 	}
-	var started, inconclusive, movedOn []string
+	if stage.Gate && pinned && promotion.Release.Compare(r) > 0 {
+		return ended("Skipped", "was skipped in %s, which is promoted to %s", where, promotion.Release.Name)
+	}
+	var started bool
 	var waits string
+	sizes, losses := map[int]int{}, map[int][]outcome{}
 	for _, m := range members {
-		if m.Facts != nil && m.Facts.Refusal != nil && m.Facts.Refusal.Release == r.ID() && m.Facts.Refusal.Reason == status.ReasonInvalid {
-			return ended("Refused", "is refused in %s by %s: %s", where, m.Cluster, m.Facts.Refusal.Message)
+		if joinedLater(m, members, r) || !v.snapshot.Definitions.Clusters[m.Cluster].Enrolled {
+			continue
 		}
-		d, current := deploymentOf(m, r), m.Facts.Current()
-		if d != nil {
-			started = append(started, m.Cluster)
+		sizes[m.Wave]++
+		if o := loss(m, r, promoted, v.pipeline.Controls[stage.Name].Retry); o.Result != "" {
+			losses[m.Wave] = append(losses[m.Wave], o)
 		}
-		switch again := m.Action == plan.Deploy && m.Next.Release.Same(r); {
-		case again || current == nil:
-		case current.Release.Same(r) && current.Verification != nil && current.Verification.Phase == status.VerificationInconclusive:
-			inconclusive = append(inconclusive, m.Cluster)
-		case !promoted && current.Release.Compare(r) > 0 && (d == nil || d.Phase != status.Passed || d.Withdrawn != "") && !joinedLater(m, members, r):
-			movedOn = append(movedOn, fmt.Sprintf("%s runs %s", m.Cluster, current.Release.Name))
-		}
-		if waits == "" && len(m.Waiting) > 0 && d == nil {
+		if deploymentOf(m, r) != nil {
+			started = true
+		} else if waits == "" && len(m.Waiting) > 0 {
 			waits = fmt.Sprintf("; %s waits: %s", m.Cluster, waitText(m.Waiting[0]))
 		}
 	}
-	switch tolerated := stage.Tolerate.Of(len(members)); {
-	case len(inconclusive) > tolerated:
-		return ended("Unverified", "has an inconclusive verification in %s, on %s", where, some(inconclusive, 3))
-	case len(movedOn) > tolerated:
-		return ended("Skipped", "was skipped in %s for a newer release: %s", where, some(movedOn, 3))
+	for _, wave := range slices.Sorted(maps.Keys(losses)) {
+		if lost := losses[wave]; len(lost) > stage.Tolerate.Of(sizes[wave]) {
+			var messages []string
+			for _, o := range lost {
+				messages = append(messages, o.Message)
+			}
+			return ended(lost[0].Result, "will not pass %s: %s", where, some(messages, 3))
+		}
 	}
-	if len(started) == 0 && (!promoted || promotion.Override == "") {
+	if !started && (!promoted || promotion.Override == "") {
 		if o, stopped := v.stoppedUpstream(stage, r); stopped && (!promoted || o.Result != "Skipped") {
 			return o
 		}
 	}
 	return ended("", "has not passed %s: %s%s", where, v.plan.Lack(stage.Name, r), waits)
+}
+
+// loss gives a result if one cluster will not pass a release unless a person acts.
+func loss(m plan.Decision, r spec.Release, promoted bool, retry *spec.Retry) outcome {
+	lost := func(result, format string, args ...any) outcome {
+		return outcome{Result: result, Message: m.Cluster + " " + fmt.Sprintf(format, args...)}
+	}
+	if m.Facts != nil && m.Facts.Refusal != nil && m.Facts.Refusal.Release == r.ID() && m.Facts.Refusal.Reason == status.ReasonInvalid {
+		return lost("Refused", "refuses it: %s", m.Facts.Refusal.Message)
+	}
+	d, current := deploymentOf(m, r), m.Facts.Current()
+	switch {
+	case current == nil || m.Action == plan.Deploy && m.Next.Release.Same(r):
+	case !promoted && current.Release.Compare(r) > 0 && (d == nil || d.Phase != status.Passed || d.Withdrawn != ""):
+		return lost("Skipped", "runs %s", current.Release.Name)
+	case d == nil || retry != nil && retry.Release == r.Name && retry.Attempt > d.Attempt:
+	case d.Phase == status.Failed:
+		return lost("Failed", "%s", joinText(": ", "failed it", d.Message))
+	case current.Release.Same(r) && d.Phase == status.Unverified && d.Verification != nil:
+		// An Error is run again by itself.
+		if phase := d.Verification.Phase; phase == status.VerificationInconclusive || phase == status.VerificationAborted {
+			return lost("Unverified", "has no verdict: its verification is %s", phase)
+		}
+	}
+	return outcome{}
 }
 
 // stoppedUpstream gives the end of a release that can no longer reach the stage.

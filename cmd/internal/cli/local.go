@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/go-git/go-billy/v5/osfs"
@@ -21,10 +24,10 @@ func (c *clone) commonDir() string {
 }
 
 // forkPoint is the newest commit of the main branch that the clone's HEAD descends from, or "" if
-// that cannot be told. It is found in a shallow clone too, as long as a parent is on the main branch.
-func (c *clone) forkPoint(s *gitstate.Snapshot, pipeline string) (commit string) {
+// the clone cannot tell. The edge lists the commits at which a shallow clone cut the search short.
+func (c *clone) forkPoint(s *gitstate.Snapshot, pipeline string) (commit string, edge []string) {
 	if c.gitDir == "" {
-		return ""
+		return "", nil
 	}
 	store := filesystem.NewStorage(osfs.New(c.commonDir()), cache.NewObjectLRUDefault())
 	defer store.Close()
@@ -33,10 +36,11 @@ func (c *clone) forkPoint(s *gitstate.Snapshot, pipeline string) (commit string)
 	if name, symbolic := strings.CutPrefix(head, "ref: "); symbolic {
 		ref, err := store.Reference(plumbing.ReferenceName(name))
 		if err != nil {
-			return ""
+			return "", nil
 		}
 		start = ref.Hash()
 	}
+	shallow, _ := store.Shallow()
 	highest, seen := 0, map[plumbing.Hash]bool{}
 	for queue := []plumbing.Hash{start}; len(queue) > 0 && len(seen) < 10_000; queue = queue[1:] {
 		if seen[queue[0]] {
@@ -47,9 +51,18 @@ func (c *clone) forkPoint(s *gitstate.Snapshot, pipeline string) (commit string)
 			highest, commit = height, queue[0].String()
 		} else if found, err := gitobject.GetCommit(store, queue[0]); height == 0 && err == nil {
 			queue = append(queue, found.ParentHashes...)
+			if slices.Contains(shallow, found.Hash) {
+				edge = append(edge, found.Hash.String())
+			}
 		}
 	}
-	return commit
+	return commit, edge
+}
+
+// resolve gives the commit that Git takes a revision such as HEAD~1 for, or "".
+func (c *clone) resolve(ctx context.Context, revision string) string {
+	commit, _ := exec.CommandContext(ctx, "git", "-C", c.top, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}").Output()
+	return strings.TrimSpace(string(commit))
 }
 
 // tracked gives the entries of Git's index, or none if it cannot be read.

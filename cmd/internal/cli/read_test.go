@@ -123,6 +123,23 @@ func TestWatch(t *testing.T) {
 	}
 }
 
+// timesOut checks that a wait stays open. A timeout before the first read is an error, so a slow machine gets longer ones.
+func (w *world) timesOut(line, message string) {
+	w.Helper()
+	var output bytes.Buffer
+	for timeout := 250 * time.Millisecond; timeout < 2*time.Minute; timeout *= 2 {
+		output.Reset()
+		args := append(strings.Fields(line), "--timeout", timeout.String(), "--repo", w.repo.URL, "--cache-dir", w.cache)
+		if exit := Run(w.Context(), args, &output, &output); exit == exitNegative {
+			contains(w.T, output.String(), "TimedOut", message)
+			return
+		} else if exit == exitFine {
+			break
+		}
+	}
+	w.Fatalf("sluice %s did not time out:\n%s", line, &output)
+}
+
 func TestWait(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -142,7 +159,7 @@ func TestWait(t *testing.T) {
 	w.sluice(1, "wait shop prod r3 -o json").says(`"result": "Failed"`, "shop/dev")
 	w.sluice(1, "wait shop dev --artifact api=latest").says("never selects")
 	r4 := w.cut(4)
-	w.sluice(1, "wait shop dev r4 --timeout 5s").says("TimedOut", "has not started it")
+	w.timesOut("wait shop dev r4", "has not started it")
 	w.report("dev", func(stage *status.Stage, _ *status.Watch) {
 		stage.Refusal = &status.Refusal{Release: r4.ID(), Reason: status.ReasonInvalid, Message: "bad YAML"}
 	})

@@ -3,18 +3,20 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
+	"sluice.dev/sluice/reconciler/plan"
 )
 
 func (a *app) retryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry PIPELINE STAGE [RELEASE]",
 		Short: "Have a stage deploy and verify a release again",
-		Long:  "Makes the stage forget its attempts at a release: by default the one that it runs, or a newer one that it has rolled back.",
+		Long:  "Makes the stage forget its attempts at a release: by default the promoted one, else the newest that it has started.",
 		Example: `  sluice retry shop staging --push
   sluice retry shop prod r42 --reason "the test database was down"`,
 		Args:              arguments(2, 3),
@@ -34,13 +36,14 @@ func (a *app) retry(ctx context.Context, v *view, named string) (*edit, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := v.lastTried()
-	if named != "" {
-		release, err := a.findRelease(ctx, v, named)
-		if err != nil {
-			return nil, err
-		}
-		r = &release
+	r := new(spec.Release)
+	if named == "" {
+		r, err = v.tried()
+	} else {
+		*r, err = a.findRelease(ctx, v, named)
+	}
+	if err != nil {
+		return nil, err
 	}
 	if r == nil || v.stage.Gate {
 		return nil, no("%s has deployed nothing, so there is nothing to retry", v.key)
@@ -59,21 +62,19 @@ func (a *app) retry(ctx context.Context, v *view, named string) (*edit, error) {
 	return e, err
 }
 
-// lastTried is the running release, unless an unpinned stage has rolled a newer one back.
-func (v *view) lastTried() *spec.Release {
-	r := v.plan.Running(v.key.Stage)
-	if r == nil || v.promotion() != nil {
-		return r
+// tried is the release that a retry means by default. One that a person has taken back
+// must be named, since its retry would undo that rollback.
+func (v *view) tried() (*spec.Release, error) {
+	r, running := v.plan.Tried(v.key.Stage), v.plan.Running(v.key.Stage)
+	if r == nil || running == nil {
+		return nil, nil
 	}
-	for _, member := range v.plan.Stage(v.key.Stage).Clusters {
-		if member.Facts == nil {
-			continue
-		}
-		for _, d := range member.Facts.Deployments {
-			if d.Withdrawn == status.WithdrawnRolledBack && d.Release.Compare(*r) > 0 {
-				r = &d.Release
-			}
-		}
+	takenBack := func(m plan.Decision) bool {
+		d := deploymentOf(m, *r)
+		return d != nil && d.Withdrawn == status.WithdrawnWentBack
 	}
-	return r
+	if v.promotion() == nil && !r.Same(*running) && slices.ContainsFunc(v.plan.Stage(v.key.Stage).Clusters, takenBack) {
+		return nil, no("%s was taken back from %s to %s; name the one to retry", v.key, r.Name, running.Name)
+	}
+	return r, nil
 }

@@ -37,6 +37,9 @@ Going back to such a release skips upstream evidence, waves, windows and pauses.
 }
 
 func (w *writer) rollback(ctx context.Context, v *view, named string, reject bool) (*edit, error) {
+	if v.stage.Gate {
+		return nil, no("%s is a gate and runs nothing; roll back the stages behind it", v.key)
+	}
 	from := v.plan.Running(v.key.Stage)
 	if from == nil {
 		return nil, no("%s runs nothing, so there is nothing to roll back", v.key)
@@ -54,10 +57,15 @@ func (w *writer) rollback(ctx context.Context, v *view, named string, reject boo
 		return nil, no("no release before %s has passed %s and is still good; name one with --to", from.Name, v.key)
 	case to.Compare(*from) > 0:
 		return nil, fmt.Errorf("%s is newer than %s, which %s runs; use `sluice promote`", to.Name, from.Name, v.key)
+	case to.Same(*from) && reject:
+		return nil, no("%s runs %s already, so --reject has no release to reject; use `sluice reject %s RELEASE`", v.key, to.Name, v.key.Pipeline)
 	case to.Same(*from):
 		return v.promote(spec.Promotion{Release: *to}, fmt.Sprintf("Keep %s at %s", v.key, to.Name))
 	}
 	e, err := v.promote(spec.Promotion{Release: *to}, fmt.Sprintf("Roll %s back from %s to %s", v.key, from.Name, to.Name))
+	if pending := v.promotion(); named == "" && pending != nil && pending.Release.Compare(*from) > 0 {
+		e.warnings = append(e.warnings, fmt.Sprintf("no cluster has started the promoted %s; to call that off and keep %s, give --to %s", pending.Release.Name, from.Name, from.Name))
+	}
 	if err != nil || !reject {
 		return e, err
 	}

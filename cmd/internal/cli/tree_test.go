@@ -122,3 +122,22 @@ func TestCheckGuardsTheWatchersPullRequest(t *testing.T) {
 	w.git("commit", "-m", "More", "README.md")
 	w.sluice(1, "check").says(`also changes "README.md"`)
 }
+
+func TestCheckInAShallowClone(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.passed(1, "dev")
+	w.git("checkout", "-b", "topic")
+	for _, text := range []string{"one", "two"} {
+		writeFile(w.repo.Clone, "README.md", text)
+		w.git("commit", "-m", text, "README.md")
+	}
+	w.git("push", "origin", "topic")
+	w.git("checkout", "main")
+	w.commit(manifestFile, w.files[manifestFile]+"  hostname: till\n")
+	dir := t.TempDir()
+	w.git("clone", "--depth", "1", "--branch", "topic", w.repo.URL, dir)
+	run(t, 0, "check", "-C", dir, "--cache-dir", w.cache).says("0 changed renders").omits("warning:")
+	w.sluice(0, "check --base HEAD~1").says("+  hostname: till")
+	w.sluice(2, "check --base nowhere").says("nowhere")
+}

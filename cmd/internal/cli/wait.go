@@ -34,7 +34,7 @@ func (a *app) waitCommand() *cobra.Command {
 		Short: "Wait until a release passes or fails a stage",
 		Long: `Waits for a release, or with --artifact for any release that has that version; it need not have been cut yet.
 It exits with 0 once it has passed the stage. It exits with 1 on a timeout, and when the release, here or upstream,
-has failed, is rejected, is refused as invalid, is inconclusive or was skipped for a newer one. It waits out Git's outages.`,
+has failed, is rejected, is refused as invalid, has no verdict or was skipped for a newer one. It waits out Git's outages.`,
 		Example: `  sluice wait shop staging r42
   sluice wait shop dev --artifact api=1.5.0 --timeout 20m`,
 		Args:              arguments(2, 3),

@@ -79,6 +79,7 @@ func (v *view) explain() explanation {
 		return e
 	}
 	v.explainWatcher(&e)
+	v.explainTolerance(&e)
 	v.explainPromotion(&e)
 	if e.Paused != "" && !e.mentions(status.ReasonPaused) {
 		e.note(false, "%s is paused (%s); run `sluice resume %s %s`", e.Name, e.Paused, e.Pipeline, e.Name)
@@ -105,6 +106,23 @@ func (v *view) explainWatcher(e *explanation) {
 		for _, problem := range watch.Problems {
 			e.note(len(v.stage.Upstream()) == 0, "watcher %s: %s", watcher, problem)
 		}
+	}
+}
+
+// explainTolerance says when a cluster's trouble does not hold up the stages behind.
+func (v *view) explainTolerance(e *explanation) {
+	r := v.plan.Running(e.Name)
+	if r == nil || !v.plan.Passed(e.Name, *r) {
+		return
+	}
+	var lost []string
+	for _, m := range e.Clusters {
+		if m.Release != r.Name || m.Phase != status.Passed || m.troubled() {
+			lost = append(lost, m.Name)
+		}
+	}
+	if len(lost) > 0 {
+		e.note(false, "%s has passed %s without %s", r.Name, e.Name, some(lost, 3))
 	}
 }
 
@@ -225,7 +243,7 @@ func (v *view) explainMember(m memberReport) []string {
 		}
 	}
 	if m.Phase == status.Unverified {
-		add("%s has no verdict, so it goes no further; run `sluice retry %s %s` to try it again", m.Release, v.key.Pipeline, v.key.Stage)
+		add("%s has no verdict, so it goes no further; run `sluice retry %s %s %s` to try it again", m.Release, v.key.Pipeline, v.key.Stage, m.Release)
 	}
 	for _, w := range m.Waiting {
 		add("waits (%s): %s", w.Reason, waitText(w))
