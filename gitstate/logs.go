@@ -15,6 +15,7 @@ import (
 	"sluice.dev/sluice/gitstate/internal/objects"
 	"sluice.dev/sluice/gitstate/internal/statusfile"
 	"sluice.dev/sluice/gitstate/internal/wire"
+	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
 )
 
@@ -116,7 +117,7 @@ func encodeLog(log status.Log) ([]byte, error) {
 		return nil, err
 	}
 	data, err := statusfile.Marshal(log)
-	for keep := maxLogSize / 2; err == nil && len(data) > maxLogSize; keep /= 2 {
+	for keep := maxLogSize / 2; err == nil && (len(data) > maxLogSize || spec.CountEntries(data) > statusfile.MaxEntries); keep /= 2 {
 		if keep < 16 {
 			return nil, fmt.Errorf("it has too many metrics to fit in %d MiB", maxLogSize>>20)
 		}
@@ -177,7 +178,9 @@ func (r *Repository) Logs(ctx context.Context, s *Snapshot, cluster string, key 
 		if err := statusfile.Unmarshal(name, f.tip.File(name), &log); err != nil {
 			return nil, fmt.Errorf("reading %s: %s", branch.name(), oneLine(err.Error()))
 		}
-		logs = append(logs, log)
+		if logs = append(logs, log); len(logs) == logsAStage {
+			break
+		}
 	}
 	return logs, nil
 }

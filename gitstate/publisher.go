@@ -14,6 +14,7 @@ import (
 	"sluice.dev/sluice/gitstate/internal/objects"
 	"sluice.dev/sluice/gitstate/internal/statusfile"
 	"sluice.dev/sluice/gitstate/internal/wire"
+	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
 )
 
@@ -238,6 +239,9 @@ func encodeFile[T any](e *encoder, path string, value, old *T) error {
 	data, err := statusfile.Marshal(value)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
+	}
+	if spec.CountEntries(data) > statusfile.MaxEntries {
+		return fmt.Errorf("%s would have more than the %d YAML entries that readers take", path, statusfile.MaxEntries)
 	}
 	e.files[path] = e.blobs.Add(plumbing.BlobObject, data)
 	return nil

@@ -12,7 +12,7 @@ import (
 )
 
 // memoryLimits bound a branch that is read into memory, and so another cluster's status.
-var memoryLimits = objects.Limits{Objects: 50_000, Each: 8 << 20, Total: 128 << 20}
+var memoryLimits = objects.Limits{Objects: 50_000, Each: 8 << 20, Total: 256 << 20}
 
 // tipsAFetch is how many status branches share one request.
 const tipsAFetch = 100

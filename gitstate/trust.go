@@ -88,6 +88,8 @@ func judge(cluster string, definitions *spec.Definitions, t *statusTip, seen Seq
 type facts struct {
 	cluster *status.Cluster
 	files   map[string]objects.Hash
+	// weights is by path, and only a reader has it.
+	weights map[string]int
 }
 
 // parseFacts keeps each pointer of previous whose content is unchanged. With an error, it returns previous.
@@ -107,29 +109,34 @@ func parseFacts(cluster string, tip *objects.Tip, s seal, previous facts) (facts
 	rest.Stages, rest.Watches = nil, nil
 	sameHeader := reflect.DeepEqual(now, &rest)
 	now.Stages, now.Watches = map[status.StageKey]*status.Stage{}, map[string]*status.Watch{}
+	weights, total := make(map[string]int, len(tip.Files)), 0
 	for _, path := range slices.Sorted(maps.Keys(tip.Files)) {
-		unchanged := previous.files[path] == tip.Files[path]
+		unchanged, weight := previous.files[path] == tip.Files[path], previous.weights[path]
 		switch key, ok := statusfile.ParsePath(path); {
 		case !ok:
 		case key.Stage == "":
-			now.Watches[key.Pipeline], err = parseFile(tip, path, unchanged, old.Watches[key.Pipeline])
+			now.Watches[key.Pipeline], err = parseFile(tip, path, unchanged, old.Watches[key.Pipeline], &weight)
 		default:
-			now.Stages[key], err = parseFile(tip, path, unchanged, old.Stages[key])
+			now.Stages[key], err = parseFile(tip, path, unchanged, old.Stages[key], &weight)
 		}
 		if err != nil {
 			return previous, err
+		}
+		if weights[path], total = weight, total+weight; total > statusfile.MaxWeight {
+			return previous, fmt.Errorf("its files have more than the limit of %d YAML entries in all", statusfile.MaxWeight)
 		}
 	}
 	if sameHeader && maps.Equal(now.Stages, old.Stages) && maps.Equal(now.Watches, old.Watches) {
 		now = old
 	}
-	return facts{cluster: now, files: tip.Files}, nil
+	return facts{cluster: now, files: tip.Files, weights: weights}, nil
 }
 
-func parseFile[T any](tip *objects.Tip, path string, unchanged bool, old *T) (*T, error) {
+func parseFile[T any](tip *objects.Tip, path string, unchanged bool, old *T, weight *int) (value *T, err error) {
 	if unchanged {
 		return old, nil
 	}
-	value := new(T)
-	return value, statusfile.Unmarshal(path, tip.File(path), value)
+	value = new(T)
+	*weight, err = statusfile.Weigh(path, tip.File(path), value)
+	return value, err
 }

@@ -11,9 +11,13 @@ import (
 	"strings"
 )
 
+// maxFolderBytes bounds what is read of one pipeline's folder, and of the shared analysis folder.
+const maxFolderBytes = 16 << 20
+
 var (
-	errTooLarge = fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
-	errLink     = errors.New("it is a symbolic link, which Sluice does not follow; put the content here")
+	errFolderTooLarge = fmt.Errorf("with it, the folder's files are larger than the limit of %d MiB", maxFolderBytes>>20)
+	errTooLarge       = fmt.Errorf("the file is larger than the limit of %d MiB", maxFileBytes>>20)
+	errLink           = errors.New("it is a symbolic link, which Sluice does not follow; put the content here")
 )
 
 // folder is a listing from which the loader takes what it knows. What remains is stray.
@@ -115,8 +119,12 @@ func (f folder) names() []string { return slices.Sorted(maps.Keys(f.entries)) }
 // content reads a file, and says whether it could.
 func (l *load) content(f file) ([]byte, bool) {
 	var data []byte
-	if f.err == nil {
+	if f.err == nil && l.room >= 0 {
 		data, f.err = readLimited(l.fsys, f.path)
+		l.room -= len(data)
+	}
+	if f.err == nil && l.room < 0 {
+		f.err = errFolderTooLarge
 	}
 	if f.err != nil {
 		l.report(problemAt(Position{File: f.path}, "cannot read the file: %v", bareError(f.err)))
@@ -130,6 +138,10 @@ func readLimited(fsys fs.FS, name string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
+	// A file of a commit is loaded whole by its first read.
+	if info, err := f.Stat(); err == nil && info.Size() > maxFileBytes {
+		return nil, errTooLarge
+	}
 	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 	if len(data) > maxFileBytes {
 		return nil, errTooLarge

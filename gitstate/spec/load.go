@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"io/fs"
+	"math"
 	"path"
 	"strings"
 	"sync"
@@ -34,6 +35,8 @@ type load struct {
 	before, parsed map[string]parsedFile
 	// pipelines keeps the references that are checked once all files are read.
 	pipelines map[string]pipelineFile
+	// room is how many more bytes may be read of the current folder.
+	room int
 }
 
 // Load gives what the function Load gives.
@@ -51,6 +54,7 @@ func (loader *Loader) Load(fsys fs.FS, root string) *Definitions {
 		before:    loader.parsed,
 		parsed:    map[string]parsedFile{},
 		pipelines: map[string]pipelineFile{},
+		room:      maxFileBytes,
 	}
 	l.root()
 	sortProblems(l.defs.Problems)
@@ -99,11 +103,14 @@ func (l *load) root() {
 		clusters, clustersKnown = l.enter(top, clustersFolder)
 		pipelines, _ = l.enter(top, pipelinesFolder)
 	})
+	l.room = maxFolderBytes
 	l.defs.Analysis = l.analysis(top)
 	config.Errors = append(errs, l.errorsDuring(func() {
 		l.strays(top, "config.yaml, clusters/, analysis/ and pipelines/", configStem+".yaml", clustersFolder, pipelinesFolder)
 	})...)
 	config.Heartbeat = cmp.Or(config.Heartbeat, DefaultHeartbeat)
+	// No one team owns this folder, and a fleet's size is not limited.
+	l.room = math.MaxInt
 	l.clusters(clusters)
 	l.blindToInvalid()
 	l.allPipelines(pipelines)
@@ -191,6 +198,7 @@ func (l *load) pipeline(parent folder, name string) {
 	var f folder
 	var parsed pipelineFile
 	p := &parsed.pipeline
+	l.room = maxFolderBytes
 	errs := l.errorsDuring(func() {
 		var ok bool
 		if f, ok = l.enter(parent, name); !ok || len(f.entries) == 0 {

@@ -12,6 +12,9 @@ var (
 	digestPattern = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|[0-9a-f]{40})$`)
 )
 
+// maxOverride bounds a text that every result of a deployment repeats.
+const maxOverride = 4 << 10
+
 const digestForms = "sha256: and 64 hex digits, or the 40 of a commit"
 
 func (d *decoder) readPromotion(data []byte) Promotion {
@@ -21,6 +24,9 @@ func (d *decoder) readPromotion(data []byte) Promotion {
 		return p
 	}
 	d.readReason(&p.Override)
+	if len(p.Override) > maxOverride {
+		d.errorf(&p.Override, "override is longer than the limit of %d KiB; give the reason in short", maxOverride>>10)
+	}
 	if p.SkipWaves && p.Override == "" {
 		d.errorf(&p.SkipWaves, "skipWaves needs an override that gives the reason")
 	}

@@ -22,7 +22,14 @@ var (
 	errCredentials = errors.New("the address holds credentials or a query, which do not belong in Git; give the controller a Secret instead")
 )
 
+// maxSources keeps a stage's results, each of which lists them all, inside one file of the status.
+const maxSources = 200
+
 func (d *decoder) checkSources(sources []Source, sameTag []string) {
+	if len(sources) > maxSources {
+		d.errorf(&sources[maxSources], "a pipeline may have at most %d sources; split it", maxSources)
+		return
+	}
 	names := sourceNames(sources)
 	byName := map[string]*Source{}
 	byImage := map[string]string{}

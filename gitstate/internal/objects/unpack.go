@@ -85,9 +85,15 @@ type unpacker struct {
 	budget Budget
 }
 
+// maxPasses is above the 50 links that git puts in a chain of deltas.
+const maxPasses = 100
+
 // resolve needs a second pass only if a delta comes before its base, which git avoids.
 func (u *unpacker) resolve(deltas []delta, bases Reader) error {
-	for len(deltas) > 0 {
+	for pass := 0; len(deltas) > 0; pass++ {
+		if pass == maxPasses {
+			return fmt.Errorf("%w: a chain of more than %d deltas is in reverse order", ErrTooLarge, maxPasses)
+		}
 		var waiting []delta
 		for _, d := range deltas {
 			hash := d.header.Reference

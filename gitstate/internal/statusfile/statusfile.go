@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
 )
 
@@ -66,12 +67,27 @@ func ParsePath(path string) (key status.StageKey, ok bool) {
 	return key, ok && inStages && key.Stage != "" && !strings.Contains(key.Stage, "/")
 }
 
+// A text of few bytes can stand for many values, so a reader's memory needs bounds besides those on size.
+const (
+	// MaxEntries is for one file, as spec.CountEntries counts.
+	MaxEntries = 500_000
+	// MaxWeight is for all files of a tip, as Weigh counts.
+	MaxWeight = 16_000_000
+)
+
 // Unmarshal reads a file, and ignores fields that it does not know.
 func Unmarshal[T any](path string, data []byte, into *T) error {
-	if err := yaml.Unmarshal(data, into); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+	_, err := Weigh(path, data, into)
+	return err
+}
+
+// Weigh is Unmarshal, and gives the file's share of MaxWeight.
+func Weigh[T any](path string, data []byte, into *T) (int, error) {
+	weight, err := spec.DecodeForeign(data, into, MaxEntries)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", path, err)
 	}
-	return nil
+	return weight, nil
 }
 
 // blockStart is a line that may open a block of text.
