@@ -38,6 +38,8 @@ func (s *Server) Create(name string) (*Repo, error) {
 	}
 	for _, args := range [][]string{
 		{"init", "--quiet", "--template=", "--initial-branch=main", "--bare", r.Dir},
+		// A push from the clone does not pass the environment on, and would start a repack in the background.
+		{"-C", r.Dir, "config", "receive.autogc", "false"},
 		{"init", "--quiet", "--template=", "--initial-branch=main", r.Clone},
 		{"-C", r.Clone, "remote", "add", "origin", r.Dir},
 	} {
