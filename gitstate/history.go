@@ -44,7 +44,7 @@ func (r *Repository) History(ctx context.Context, s *Snapshot, cluster, pipeline
 		}
 		tip, err := pipelineTip(r, commit, pipeline)
 		if err == nil {
-			parsed, err = parseFacts(cluster, tip, seal, parsed)
+			parsed, err = parseFacts(cluster, tip, seal, parsed, facts{})
 		}
 		if err != nil {
 			return false, fmt.Errorf("commit %s: %w", short(commit.Hash), err)

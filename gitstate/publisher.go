@@ -57,7 +57,7 @@ type expectation struct {
 func (r *Repository) Publisher(cluster string, key *Key, last uint64) *Publisher {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.published[cluster] = nil
+	r.published[cluster] = publication{}
 	return &Publisher{
 		repository: r, sequence: last, fresh: last == 0,
 		status:   writer{branch: clusterBranch{statusPrefix, cluster}, key: key, turn: newTurn()},
@@ -93,7 +93,7 @@ func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err er
 			p.expect(w.head, !w.head.IsZero() || p.sequence > 0)
 			return nil
 		}
-		parsed, err := parseFacts(w.branch.cluster, own, s, facts{})
+		parsed, err := parseFacts(w.branch.cluster, own, s, facts{}, facts{})
 		if err != nil {
 			return fmt.Errorf("resuming from commit %s on %s: %w", short(own.Hash), w.branch.name(), err)
 		}
@@ -109,7 +109,7 @@ func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err er
 
 // Publish adds one signed commit that holds exactly these facts, and returns its sequence number, which is to be
 // stored. It builds on whatever the tip is, so it repairs a branch without a forced push. A Stage or Watch whose
-// pointer is the same as last time is taken to be unchanged.
+// pointer is the same as last time is taken to be unchanged, and snapshots may share it: never change one.
 //
 // If another process has published under this key since this one did, Publish returns ErrMoved, once.
 func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary string) (sequence uint64, err error) {
@@ -131,7 +131,7 @@ func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary 
 		if err := p.encode(facts, sequence); err != nil {
 			return fmt.Errorf("encoding the status of %s: %w", w.branch.cluster, err)
 		}
-		tip, err := w.commit(maps.Clone(p.blobs), p.encoded.files, w.head, summary, sequence)
+		tip, err := w.commit(p.blobs, p.encoded.files, w.head, summary, sequence)
 		if err != nil {
 			return err
 		}
@@ -140,7 +140,7 @@ func (p *Publisher) Publish(ctx context.Context, facts *status.Cluster, summary 
 		p.expected.pending = tip.Hash
 		p.mu.Unlock()
 		p.repository.mu.Lock()
-		p.repository.published[w.branch.cluster] = tip
+		p.repository.published[w.branch.cluster] = publication{tip, p.encoded}
 		p.repository.mu.Unlock()
 		if err := w.push(ctx, tip, sequence); err != nil {
 			return err
@@ -183,7 +183,7 @@ func (p *Publisher) encode(cluster *status.Cluster, sequence uint64) error {
 	if old == nil {
 		old = &status.Cluster{}
 	}
-	e := encoder{oldFiles: p.encoded.files, oldBlobs: p.blobs, files: map[string]objects.Hash{}, blobs: objects.Set{}}
+	e := encoder{oldFiles: p.encoded.files, oldBlobs: p.blobs, files: make(map[string]objects.Hash, len(p.encoded.files)), blobs: make(objects.Set, len(p.blobs))}
 	header := statusfile.Header{Version: statusfile.Version, Sequence: sequence, Cluster: *cluster}
 	header.Name = p.status.branch.cluster
 	if err := encodeFile(&e, statusfile.ClusterPath, &header, nil); err != nil {

@@ -66,8 +66,14 @@ type Repository struct {
 	// places holds each status repository that has been named, and place is the one in use.
 	places map[string]*wire.Remote
 	place  *wire.Remote
-	// published has a key for each Publisher, and its last push, which need not be fetched again.
-	published map[string]*objects.Tip
+	// published has a key for each Publisher, and its last push, which need not be fetched or parsed again.
+	published map[string]publication
+}
+
+// publication is a status commit that this process made, and the facts that it was made of.
+type publication struct {
+	tip   *objects.Tip
+	facts facts
 }
 
 // Open checks the options. It does not use the network.
@@ -84,7 +90,7 @@ func Open(options Options) (*Repository, error) {
 		}
 	}
 	options.Seen = maps.Clone(options.Seen)
-	r := &Repository{origins: newOrigins(), reading: newTurn(), tips: map[string]*statusTip{}, places: map[string]*wire.Remote{}, published: map[string]*objects.Tip{}}
+	r := &Repository{origins: newOrigins(), reading: newTurn(), tips: map[string]*statusTip{}, places: map[string]*wire.Remote{}, published: map[string]publication{}}
 	for i, key := range options.Signers {
 		fingerprint, err := Fingerprint(key)
 		if err != nil {

@@ -30,19 +30,18 @@ func (r *Repository) fetchTips(ctx context.Context, place *wire.Remote, wanted [
 		case hash.IsZero():
 			delete(tips, cluster)
 		case old != nil && old.hash == hash:
-		case own != nil && own.Hash == hash:
-			tips[cluster] = newStatusTip(cluster, hash, fetched{tip: own}, old)
+		case own.tip != nil && own.tip.Hash == hash:
+			tips[cluster] = newStatusTip(cluster, hash, fetched{tip: own.tip}, old)
+			tips[cluster].written = own.facts
 		default:
 			stale = append(stale, cluster)
 		}
 	}
 	for batch := range slices.Chunk(stale, tipsAFetch) {
-		var hashes []objects.Hash
-		var have []*objects.Tip
-		for _, cluster := range batch {
-			hashes = append(hashes, listed[cluster])
-			if old := tips[cluster]; old != nil && old.tip != nil {
-				have = append(have, old.tip)
+		hashes, have := make([]objects.Hash, len(batch)), make([]*objects.Tip, len(batch))
+		for i, cluster := range batch {
+			if hashes[i] = listed[cluster]; tips[cluster] != nil {
+				have[i] = tips[cluster].tip
 			}
 		}
 		results, err := fetchEach(ctx, place, hashes, have)
@@ -67,17 +66,20 @@ func isFault(err error) bool {
 }
 
 // fetchEach fetches commits without their history, in one request unless one of them spoils it.
-// The server leaves out what is in have. An error is the transport's, and says nothing about the commits.
+// have holds an earlier tip or nil for each, whose content the server leaves out.
+// An error is the transport's, and says nothing about the commits.
 func fetchEach(ctx context.Context, remote *wire.Remote, hashes []objects.Hash, have []*objects.Tip) ([]fetched, error) {
 	request := wire.Request{Wants: hashes, Depth: 1}
 	var base objects.Layers
 	for _, tip := range have {
-		request.Haves, base = append(request.Haves, tip.Hash), append(base, tip.Objects)
+		if tip != nil {
+			request.Haves, base = append(request.Haves, tip.Hash), append(base, tip.Objects)
+		}
 	}
 	all, err := fetchObjects(ctx, remote, request, base)
 	results := make([]fetched, len(hashes))
 	for i := 0; err == nil && i < len(hashes); i++ {
-		if results[i].tip, err = objects.NewTip(all, hashes[i], memoryLimits); isFault(err) {
+		if results[i].tip, err = objects.NextTip(have[i], all, hashes[i], memoryLimits); isFault(err) {
 			results[i].fault, err = err, nil
 		}
 	}
@@ -86,26 +88,22 @@ func fetchEach(ctx context.Context, remote *wire.Remote, hashes []objects.Hash, 
 		return []fetched{{fault: err}}, nil
 	case isFault(err):
 		half := len(hashes) / 2
-		first, err := fetchEach(ctx, remote, hashes[:half], have)
+		first, err := fetchEach(ctx, remote, hashes[:half], have[:half])
 		if err != nil {
 			return nil, err
 		}
-		second, err := fetchEach(ctx, remote, hashes[half:], have)
+		second, err := fetchEach(ctx, remote, hashes[half:], have[half:])
 		return append(first, second...), err
-	case errors.Is(err, objects.ErrMissing) && len(have) > 0:
+	case errors.Is(err, objects.ErrMissing) && len(base) > 0:
 		// The server took more for granted than the tips themselves.
-		return fetchEach(ctx, remote, hashes, nil)
+		return fetchEach(ctx, remote, hashes, make([]*objects.Tip, len(hashes)))
 	}
 	return results, err
 }
 
 // fetchOne is fetchEach for one commit. have may be nil.
 func fetchOne(ctx context.Context, remote *wire.Remote, hash objects.Hash, have *objects.Tip) (fetched, error) {
-	var haves []*objects.Tip
-	if have != nil {
-		haves = append(haves, have)
-	}
-	results, err := fetchEach(ctx, remote, []objects.Hash{hash}, haves)
+	results, err := fetchEach(ctx, remote, []objects.Hash{hash}, []*objects.Tip{have})
 	if err != nil {
 		return fetched{}, err
 	}

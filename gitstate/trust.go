@@ -1,6 +1,7 @@
 package gitstate
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -25,6 +26,8 @@ type statusTip struct {
 	parsed     bool
 	facts      facts
 	unreadable error
+	// written is what this process made the tip of, if it did.
+	written facts
 }
 
 func newStatusTip(cluster string, hash objects.Hash, f fetched, previous *statusTip) *statusTip {
@@ -75,7 +78,7 @@ func judge(cluster string, definitions *spec.Definitions, t *statusTip, seen Seq
 	seen[signer] = t.seal.sequence
 	if !t.parsed {
 		t.parsed = true
-		t.facts, t.unreadable = parseFacts(cluster, t.tip, t.seal, t.facts)
+		t.facts, t.unreadable = parseFacts(cluster, t.tip, t.seal, t.facts, t.written)
 	}
 	if t.unreadable != nil {
 		return verdict(status.Untrusted, "commit %s on %s cannot be read: %s", short(t.hash), branch, t.unreadable)
@@ -92,8 +95,8 @@ type facts struct {
 	weights map[string]int
 }
 
-// parseFacts keeps each pointer of previous whose content is unchanged. With an error, it returns previous.
-func parseFacts(cluster string, tip *objects.Tip, s seal, previous facts) (facts, error) {
+// parseFacts keeps each pointer of previous, or else of written, whose content is unchanged. With an error, it returns previous.
+func parseFacts(cluster string, tip *objects.Tip, s seal, previous, written facts) (facts, error) {
 	header, err := statusfile.ParseHeader(tip.File(statusfile.ClusterPath))
 	if err != nil {
 		return previous, err
@@ -101,28 +104,43 @@ func parseFacts(cluster string, tip *objects.Tip, s seal, previous facts) (facts
 	if header.Name != cluster || header.Sequence != s.sequence {
 		return previous, fmt.Errorf("%s has another name or sequence number than its commit", statusfile.ClusterPath)
 	}
-	now, old := &header.Cluster, previous.cluster
-	if old == nil {
-		old = &status.Cluster{}
-	}
+	now, old := &header.Cluster, cmp.Or(previous.cluster, &status.Cluster{})
 	rest := *old
 	rest.Stages, rest.Watches = nil, nil
 	sameHeader := reflect.DeepEqual(now, &rest)
-	now.Stages, now.Watches = map[status.StageKey]*status.Stage{}, map[string]*status.Watch{}
+	now.Stages, now.Watches = make(map[status.StageKey]*status.Stage, len(old.Stages)), make(map[string]*status.Watch, len(old.Watches))
 	weights, total := make(map[string]int, len(tip.Files)), 0
-	for _, path := range slices.Sorted(maps.Keys(tip.Files)) {
-		unchanged, weight := previous.files[path] == tip.Files[path], previous.weights[path]
+	var changed []string
+	for path, blob := range tip.Files {
+		source := previous
+		if source.files[path] != blob {
+			source = written
+		}
 		switch key, ok := statusfile.ParsePath(path); {
 		case !ok:
+			continue
+		case source.cluster == nil || source.files[path] != blob:
+			changed = append(changed, path)
+			continue
 		case key.Stage == "":
-			now.Watches[key.Pipeline], err = parseFile(tip, path, unchanged, old.Watches[key.Pipeline], &weight)
+			now.Watches[key.Pipeline] = source.cluster.Watches[key.Pipeline]
 		default:
-			now.Stages[key], err = parseFile(tip, path, unchanged, old.Stages[key], &weight)
+			now.Stages[key] = source.cluster.Stages[key]
+		}
+		weights[path], total = source.weights[path], total+source.weights[path]
+	}
+	// In order, so that every reader gives the same error.
+	slices.Sort(changed)
+	for _, path := range changed {
+		if key, _ := statusfile.ParsePath(path); key.Stage == "" {
+			now.Watches[key.Pipeline], weights[path], err = parseFile[status.Watch](tip, path)
+		} else {
+			now.Stages[key], weights[path], err = parseFile[status.Stage](tip, path)
 		}
 		if err != nil {
 			return previous, err
 		}
-		if weights[path], total = weight, total+weight; total > statusfile.MaxWeight {
+		if total += weights[path]; total > statusfile.MaxWeight {
 			return previous, fmt.Errorf("its files have more than the limit of %d YAML entries in all", statusfile.MaxWeight)
 		}
 	}
@@ -132,11 +150,8 @@ func parseFacts(cluster string, tip *objects.Tip, s seal, previous facts) (facts
 	return facts{cluster: now, files: tip.Files, weights: weights}, nil
 }
 
-func parseFile[T any](tip *objects.Tip, path string, unchanged bool, old *T, weight *int) (value *T, err error) {
-	if unchanged {
-		return old, nil
-	}
+func parseFile[T any](tip *objects.Tip, path string) (value *T, weight int, err error) {
 	value = new(T)
-	*weight, err = statusfile.Weigh(path, tip.File(path), value)
-	return value, err
+	weight, err = statusfile.Weigh(path, tip.File(path), value)
+	return value, weight, err
 }

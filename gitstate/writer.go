@@ -29,6 +29,8 @@ type writer struct {
 	own  *objects.Tip
 	// sequence is that of own.
 	sequence uint64
+	// made is the last commit that this writer made, pushed or not. The next one is an edit of its tree.
+	made *objects.Tip
 }
 
 // look learns where the branch is, unless that is known.
@@ -65,9 +67,14 @@ func (w *writer) owns(commit *objects.Commit) (seal, bool) {
 	return s, err == nil && s.key == w.key.Public()
 }
 
-// commit makes a commit of exactly these files, whose blobs are in set. set takes the trees and the commit too.
-func (w *writer) commit(set objects.Set, files map[string]objects.Hash, parent objects.Hash, summary string, sequence uint64) (*objects.Tip, error) {
-	root, err := set.Edit(set, objects.Entry{}, files)
+// commit makes a commit of exactly these files, whose content is in blobs.
+func (w *writer) commit(blobs objects.Set, files map[string]objects.Hash, parent objects.Hash, summary string, sequence uint64) (*objects.Tip, error) {
+	set, base, changes := objects.Set{}, objects.Entry{}, files
+	all := objects.Layers{set, blobs}
+	if w.made != nil {
+		all, base, changes = append(all, w.made.Objects), objects.Folder(w.made.Tree), difference(w.made.Files, files)
+	}
+	root, err := set.Edit(all, base, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -82,11 +89,28 @@ func (w *writer) commit(set objects.Set, files map[string]objects.Hash, parent o
 		return nil, err
 	}
 	// Reading it back under a reader's limits keeps a cluster from publishing what no one can read.
-	tip, err := objects.NewTip(set, hash, memoryLimits)
+	tip, err := objects.NextTip(w.made, all, hash, memoryLimits)
 	if err != nil {
 		return nil, fmt.Errorf("making a commit for %s: %w", w.branch.name(), err)
 	}
+	w.made = tip
 	return tip, nil
+}
+
+// difference is what to edit in order to get from one set of files to another. A zero blob deletes.
+func difference(from, to map[string]objects.Hash) map[string]objects.Hash {
+	changes := map[string]objects.Hash{}
+	for path, blob := range to {
+		if from[path] != blob {
+			changes[path] = blob
+		}
+	}
+	for path := range from {
+		if _, kept := to[path]; !kept {
+			changes[path] = objects.Hash{}
+		}
+	}
+	return changes
 }
 
 // push moves the branch from head to tip, and sends only what the parent lacks.

@@ -46,7 +46,7 @@ func parseTree(r Reader, hash Hash) (Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	tree := Tree{}
+	tree := make(Tree, min(len(data)/40, 4096))
 	for len(data) > 0 {
 		label, rest, _ := bytes.Cut(data, []byte{0})
 		digits, name, _ := strings.Cut(string(label), " ")
@@ -104,7 +104,7 @@ func (s Set) Edit(r Reader, folder Entry, blobs map[string]Hash) (Entry, error) 
 	if err != nil {
 		return Entry{}, err
 	}
-	tree := Tree{}
+	tree := make(Tree, len(old))
 	maps.Copy(tree, old)
 	below := map[string]map[string]Hash{}
 	for path, blob := range blobs {
@@ -145,10 +145,20 @@ const maxDepth = 100
 // Diff visits each path at which two folders differ, with what the second has there.
 // Folders are visited too, before their content, unless they are gone.
 func Diff(r Reader, before, after Entry, visit func(path string, after Entry) error) error {
-	return diff(r, before, after, "", visit)
+	return diff(r, before, after, "", func(path string, old, now Entry) error {
+		if old != (Entry{}) && !old.IsDir() && now.IsDir() {
+			if err := visit(path, Entry{}); err != nil {
+				return err
+			}
+		}
+		if now == (Entry{}) && old.IsDir() {
+			return nil
+		}
+		return visit(path, now)
+	})
 }
 
-func diff(r Reader, before, after Entry, prefix string, visit func(string, Entry) error) error {
+func diff(r Reader, before, after Entry, prefix string, visit func(path string, old, now Entry) error) error {
 	if strings.Count(prefix, "/") > maxDepth {
 		return fmt.Errorf("%w: folders nest more than %d deep", ErrTooLarge, maxDepth)
 	}
@@ -160,22 +170,25 @@ func diff(r Reader, before, after Entry, prefix string, visit func(string, Entry
 	if err != nil {
 		return err
 	}
-	names := slices.AppendSeq(slices.Collect(maps.Keys(was)), maps.Keys(is))
+	var names []string
+	for name, entry := range is {
+		if was[name] != entry {
+			names = append(names, name)
+		}
+	}
+	for name, entry := range was {
+		if _, kept := is[name]; !kept && entry != (Entry{}) {
+			names = append(names, name)
+		}
+	}
 	slices.Sort(names)
-	for _, name := range slices.Compact(names) {
+	for _, name := range names {
 		old, now := was[name], is[name]
-		if old == now {
+		if err := visit(prefix+name, old, now); err != nil {
+			return err
+		}
+		if !old.IsDir() && !now.IsDir() {
 			continue
-		}
-		if old != (Entry{}) && !old.IsDir() && now.IsDir() {
-			if err := visit(prefix+name, Entry{}); err != nil {
-				return err
-			}
-		}
-		if now != (Entry{}) || !old.IsDir() {
-			if err := visit(prefix+name, now); err != nil {
-				return err
-			}
 		}
 		if err := diff(r, old, now, prefix+name+"/", visit); err != nil {
 			return err
