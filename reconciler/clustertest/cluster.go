@@ -33,6 +33,8 @@ type Cluster struct {
 
 	mu               sync.Mutex
 	api, controllers *process.Process
+	// rebuilds chooses the cluster's part of etcd.
+	rebuilds int
 }
 
 func (c *Cluster) start(ctx context.Context) (err error) {
@@ -45,6 +47,10 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.connect(); err != nil {
 		return fmt.Errorf("making clients: %w", err)
 	}
+	return c.boot(ctx)
+}
+
+func (c *Cluster) boot(ctx context.Context) (err error) {
 	if err := c.StartAPI(ctx); err != nil {
 		return err
 	}
@@ -104,6 +110,15 @@ func (c *Cluster) StartAPI(ctx context.Context) (err error) {
 		c.stopControlPlane()
 	}
 	return err
+}
+
+// Rebuild replaces the cluster by an empty one, at the same address and with the same credentials.
+// No other method may run meanwhile.
+func (c *Cluster) Rebuild(ctx context.Context) error {
+	c.node.Stop()
+	c.StopAPI()
+	c.rebuilds++
+	return c.boot(ctx)
 }
 
 // FailPulls makes every image whose reference contains substring unpullable,

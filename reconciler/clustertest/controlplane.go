@@ -12,7 +12,7 @@ import (
 func (c *Cluster) apiServerFlags() []string {
 	return []string{
 		"--etcd-servers=" + c.etcd.client.url(),
-		"--etcd-prefix=/" + c.Name,
+		"--etcd-prefix=/" + c.Name + "/" + strconv.Itoa(c.rebuilds),
 		"--etcd-cafile=" + c.etcd.pki.ca.certFile,
 		"--etcd-certfile=" + c.etcd.pki.admin.certFile,
 		"--etcd-keyfile=" + c.etcd.pki.admin.keyFile,

@@ -60,7 +60,8 @@ func issue(dir, name string, ca *credential, template *x509.Certificate) (*crede
 		return nil, fmt.Errorf("making the %s key: %w", name, err)
 	}
 	template.Subject.CommonName = name
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().AddDate(1, 0, 0)
+	// A client's clock may be hours behind.
+	template.NotBefore, template.NotAfter = time.Now().AddDate(0, 0, -1), time.Now().AddDate(1, 0, 0)
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	template.BasicConstraintsValid = true
 	if ca == nil {
