@@ -107,6 +107,16 @@ func (p *Publisher) Resume(ctx context.Context) (resumed *status.Cluster, err er
 	return resumed, err
 }
 
+// SkipTo makes the next sequence number higher than floor. Before Resume, it would make the branch look rewound.
+func (p *Publisher) SkipTo(ctx context.Context, floor uint64) error {
+	if err := p.status.turn.take(ctx); err != nil {
+		return err
+	}
+	defer p.status.turn.release()
+	p.sequence = max(p.sequence, floor)
+	return nil
+}
+
 // Publish adds one signed commit that holds exactly these facts, and returns its sequence number, which is to be
 // stored. It builds on whatever the tip is, so it repairs a branch without a forced push. A Stage or Watch whose
 // pointer is the same as last time is taken to be unchanged, and snapshots may share it: never change one.

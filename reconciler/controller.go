@@ -2,7 +2,6 @@ package reconciler
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -91,9 +90,9 @@ func (p *process) lead(ctx context.Context) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return c.verifier.Run(ctx) })
+	group.Go(func() error { return c.store.Follow(ctx, c.stages.Add) })
 	for _, run := range []func(context.Context){
 		c.poll, c.publish, c.announce, c.followIntegrations, c.followFleet,
-		func(ctx context.Context) { c.store.FollowHolds(ctx, c.stages.Add) },
 		c.stages.serve, c.restores.serve, c.discoveries.serve, c.cuts.serve, c.reviews.serve,
 	} {
 		group.Go(func() error { run(ctx); return nil })
@@ -102,18 +101,9 @@ func (p *process) lead(ctx context.Context) error {
 }
 
 func (c *controller) load(ctx context.Context) (err error) {
-	if c.store, err = store.Open(ctx, c.kube.CoreV1().Secrets(c.Namespace)); err != nil {
+	if c.store, c.state, err = store.Open(ctx, c.kube.CoreV1().Secrets(c.Namespace), c.Cluster); err != nil {
 		return err
 	}
-	if c.state, err = c.store.State(ctx); err != nil {
-		return err
-	}
-	if c.state.Cluster != "" && c.state.Cluster != c.Cluster {
-		// Under another name it would leave every stage, and might delete their objects.
-		return fmt.Errorf("namespace %s holds the records of cluster %s, not %s; check the name and the kubeconfig, or use another namespace",
-			c.Namespace, c.state.Cluster, c.Cluster)
-	}
-	c.stateDirty, c.state.Cluster = c.state.Cluster == "", c.Cluster
 	if err := c.openNotifier(ctx); err != nil {
 		return err
 	}

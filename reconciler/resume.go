@@ -37,6 +37,9 @@ func (c *controller) resume(ctx context.Context) error {
 			}
 		}
 	}
+	if err := c.branch.SkipTo(ctx, c.state.Floor); err != nil {
+		return err
+	}
 	c.fleet.resume(published)
 	c.resumed <- published
 	return nil

@@ -13,14 +13,11 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
-
-const leaseName = "sluice"
 
 // process is what outlives a term as leader.
 type process struct {
@@ -102,7 +99,7 @@ func (p *process) run(ctx context.Context) error {
 		return err
 	}
 	if !p.LeaderElection.Enable {
-		return p.lead(ctx)
+		return p.takeTurns(ctx)
 	}
 	host, _ := os.Hostname()
 	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, p.Namespace, leaseName,
@@ -111,36 +108,6 @@ func (p *process) run(ctx context.Context) error {
 		err = p.campaign(ctx, lock)
 	}
 	return err
-}
-
-// campaign waits for the Lease and leads while it holds it. It gives the Lease up only after all work has stopped.
-func (p *process) campaign(ctx context.Context, lock resourcelock.Interface) error {
-	elected := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, Name: leaseName, ReleaseOnCancel: p.LeaderElection.ReleaseOnCancel,
-		LeaseDuration: p.LeaderElection.LeaseDuration, RenewDeadline: p.LeaderElection.RenewDeadline, RetryPeriod: p.LeaderElection.RetryPeriod,
-		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(term context.Context) { elected <- term },
-			OnStoppedLeading: func() {},
-		},
-	})
-	if err != nil {
-		return fmt.Errorf("setting up leader election: %w", err)
-	}
-	holding, resign := context.WithCancel(context.WithoutCancel(ctx))
-	resigned := make(chan struct{})
-	go func() { defer close(resigned); elector.Run(holding) }()
-	defer func() { resign(); <-resigned }()
-
-	select {
-	case <-ctx.Done():
-		return nil
-	case term := <-elected:
-		term, end := context.WithCancel(term)
-		defer end()
-		defer context.AfterFunc(ctx, end)()
-		return p.lead(term)
-	}
 }
 
 // patiently repeats an action until it succeeds, fails for good or ctx ends. It returns only the lasting error.

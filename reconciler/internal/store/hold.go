@@ -4,17 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 
 	"sluice.dev/sluice/gitstate/status"
@@ -82,50 +78,4 @@ func unknownStage(ctx context.Context, secrets typedcorev1.SecretInterface, key 
 	}
 	slices.Sort(known)
 	return fmt.Errorf("this cluster has no record of %s; it has %s", key, strings.Join(known[:min(len(known), 20)], ", "))
-}
-
-// FollowHolds calls wake when someone else holds, unholds or deletes a stage's record. It returns when ctx ends.
-func (s *Store) FollowHolds(ctx context.Context, wake func(status.StageKey)) {
-	notice := func(object any, deleted bool) {
-		if last, ok := object.(cache.DeletedFinalStateUnknown); ok {
-			object = last.Obj
-		}
-		secret, ok := object.(*corev1.Secret)
-		if !ok {
-			return
-		}
-		s.mu.Lock()
-		e := s.entry(keyOf(secret))
-		differs := deleted || e.record != nil && !reflect.DeepEqual(e.record.Facts.Hold, holdOf(secret))
-		e.stale = e.stale || differs
-		s.mu.Unlock()
-		if differs {
-			wake(keyOf(secret))
-		}
-	}
-	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				options.LabelSelector = stageSelector
-				return s.secrets.List(ctx, options)
-			},
-			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				options.LabelSelector = stageSelector
-				return s.secrets.Watch(ctx, options)
-			},
-		},
-		ObjectType: &corev1.Secret{},
-		Transform: func(object any) (any, error) {
-			if secret, ok := object.(*corev1.Secret); ok {
-				secret.Data, secret.ManagedFields = nil, nil
-			}
-			return object, nil
-		},
-		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { notice(object, false) },
-			UpdateFunc: func(_, object any) { notice(object, false) },
-			DeleteFunc: func(object any) { notice(object, true) },
-		},
-	})
-	informer.RunWithContext(ctx)
 }

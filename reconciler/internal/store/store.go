@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"sluice.dev/sluice/gitstate/status"
@@ -47,6 +48,9 @@ const (
 // Store is safe for concurrent use, if only one goroutine at a time works on a stage.
 type Store struct {
 	secrets typedcorev1.SecretInterface
+	term    string
+	// replaced is signalled when a write finds that the term is over.
+	replaced chan struct{}
 
 	mu      sync.Mutex
 	stages  map[string]map[string]*stageEntry
@@ -54,19 +58,26 @@ type Store struct {
 	logs    []storedLog
 }
 
-// Open reads all records.
-func Open(ctx context.Context, secrets typedcorev1.SecretInterface) (*Store, error) {
-	s := &Store{secrets: secrets, stages: map[string]map[string]*stageEntry{}, watches: map[string]*watchEntry{}}
+// Open claims a cluster's records, and reads them all.
+func Open(ctx context.Context, secrets typedcorev1.SecretInterface, cluster string) (*Store, State, error) {
+	s := &Store{
+		secrets: secrets, term: string(uuid.NewUUID()), replaced: make(chan struct{}, 1),
+		stages: map[string]map[string]*stageEntry{}, watches: map[string]*watchEntry{},
+	}
+	state, err := s.claim(ctx, cluster)
+	if err != nil {
+		return nil, state, err
+	}
 	readers := map[kind]func(*corev1.Secret) error{
 		kindStage: s.openStage, kindRender: s.openChunk, kindWatch: s.openWatch, kindLog: s.openLog,
 	}
-	err := each(ctx, secrets, kindLabel, func(secret *corev1.Secret) error {
+	err = each(ctx, secrets, kindLabel, func(secret *corev1.Secret) error {
 		if read := readers[kind(secret.Labels[kindLabel])]; read != nil {
 			return read(secret)
 		}
 		return nil
 	})
-	return s, err
+	return s, state, err
 }
 
 func each(ctx context.Context, secrets typedcorev1.SecretInterface, selector string, visit func(*corev1.Secret) error) error {
@@ -117,6 +128,7 @@ func keyOf(secret *corev1.Secret) status.StageKey {
 func (s *Store) write(ctx context.Context, secret *corev1.Secret, version string) (string, error) {
 	var written *corev1.Secret
 	var err error
+	secret.Annotations[termAnnotation] = s.term
 	if secret.ResourceVersion = version; version != "" {
 		written, err = s.secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
