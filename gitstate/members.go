@@ -75,6 +75,8 @@ func vouchedFor(d *spec.Definitions, manager *spec.Cluster, report status.Report
 		case !record.Deleted.IsZero():
 		case !manager.Registers.AllowsName(name):
 			warn(d, manager, "the record of %.80q is ignored: it is outside registers.names", name)
+		case !manager.Registers.AllowsNamespace(record.Namespace):
+			warn(d, manager, "the record of %s is ignored: it is outside registers.namespaces", name)
 		default:
 			member := manager.Member(name, record.Labels, record.Key)
 			member.Enrolled = record.Reported

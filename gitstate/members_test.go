@@ -93,6 +93,8 @@ func TestDoubtAboutAManagementClusterHidesItsMembers(t *testing.T) {
 		"needs --fleet":       func(w *world) { w.publish(w.publisher("dev"), 1) },
 		"its file is invalid": func(w *world) { w.manage("dev", edgeRegisters+", windows: 3") },
 		"file is invalid":     func(w *world) { w.manage("dev", strings.Replace(edgeRegisters, "registers", "register", 1)) },
+		"dev are not known":   func(w *world) { w.manage("dev", edgeRegisters+", vars: [") },
+		"while its file":      func(w *world) { w.manage("dev", `registers: null, names: ["edge-*"]`) },
 		"both dev and prod": func(w *world) {
 			w.manage("prod", edgeRegisters)
 			w.vouch("prod", map[string]status.Member{"edge-1": w.newMember("edge-1")})
@@ -122,4 +124,20 @@ func TestTwoManagementClustersKeepTheirOwnMembers(t *testing.T) {
 	defs := w.read(w.reader()).Definitions
 	equal(t, "managers", defs.Clusters["edge-1"].Management+" "+defs.Clusters["edge-2"].Management, "dev prod")
 	equal(t, "problems", len(defs.Problems), 0)
+}
+
+func TestOnlyAManagementClusterVouchesAndOnlyForItsNamespaces(t *testing.T) {
+	w := newWorld(t)
+	w.manage("dev", `registers: {names: ["edge-*"], namespaces: [fleet], labels: ["addons-*"]}`)
+	inside, outside := w.newMember("edge-1"), w.newMember("edge-2")
+	inside.Namespace, outside.Namespace = "fleet", "shop"
+	w.vouch("dev", map[string]status.Member{"edge-1": inside, "edge-2": outside})
+
+	inside.Labels = map[string]string{"addons-x": "mine"}
+	w.vouch("edge-1", map[string]status.Member{"edge-1": inside, "edge-3": inside})
+	w.vouch("prod", map[string]status.Member{"edge-4": inside})
+	s := w.read(w.reader())
+	equal(t, "clusters", len(s.Definitions.Clusters), 3)
+	equal(t, "the member", fmt.Sprint(s.Reports["edge-1"].Trust, s.Definitions.Clusters["edge-1"].Labels), "Trustedmap[addons-x:true]")
+	w.wantText("problems", fmt.Sprint(s.Definitions.Problems), "edge-2 is ignored: it is outside registers.namespaces")
 }

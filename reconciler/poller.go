@@ -100,6 +100,8 @@ func (c *controller) report(old *view, snapshot *gitstate.Snapshot) {
 		case report.Trust == before.Reports[name].Trust:
 		case report.Trust == status.Untrusted:
 			c.Log.Info("Warning: a cluster's status is untrusted", "of", name, "why", report.Problem)
+		case name == c.Cluster && snapshot.Definitions.Hidden(name) != "":
+			c.Log.Info("Warning: this cluster starts and removes nothing", "why", snapshot.Definitions.Hidden(name))
 		case report.Trust == status.NotEnrolled && name == c.Cluster:
 			fingerprint, _ := gitstate.Fingerprint(c.Key.Public())
 			c.Log.Info("Warning: this cluster is not enrolled, so its results count for nothing",

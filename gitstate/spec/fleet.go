@@ -9,9 +9,11 @@ import (
 // Registers is what a Cluster API management cluster may vouch for. Every reader enforces it.
 type Registers struct {
 	// Names and Labels are patterns for the members' names and for the keys of the labels that may be copied.
-	Names    []string       `yaml:"names"`
-	Labels   []string       `yaml:"labels"`
-	Template MemberTemplate `yaml:"template"`
+	Names  []string `yaml:"names"`
+	Labels []string `yaml:"labels"`
+	// Namespaces are patterns for where the members' Cluster objects may be. The default is anywhere.
+	Namespaces []string       `yaml:"namespaces"`
+	Template   MemberTemplate `yaml:"template"`
 	// ArgoCD keeps a cluster Secret for each member in the management cluster's Argo CD.
 	ArgoCD bool `yaml:"argocd"`
 }
@@ -65,6 +67,11 @@ func (s *Selector) selects(c *Cluster) bool {
 // AllowsName says whether a cluster of this name may be registered. A nil Registers allows none.
 func (r *Registers) AllowsName(name string) bool {
 	return r != nil && ValidName(name) == nil && matchAny(r.Names, name)
+}
+
+// AllowsNamespace says whether a Cluster in this namespace may be registered. A nil Registers allows none.
+func (r *Registers) AllowsNamespace(namespace string) bool {
+	return r != nil && (len(r.Namespaces) == 0 || matchAny(r.Namespaces, namespace))
 }
 
 // Copy gives those of the labels that may be copied, or nil.
@@ -152,8 +159,7 @@ func (d *Definitions) Registrar(name string) *Cluster {
 	return first
 }
 
-// blindToInvalid notes the management clusters whose files are invalid. One that is too broken to tell has
-// LabelsUnknown, which stops every selector, and leaves the names that it allowed invalid.
+// blindToInvalid notes the invalid files that are, or may be, those of management clusters.
 func (l *load) blindToInvalid() {
 	for _, name := range slices.Sorted(maps.Keys(l.defs.Clusters)) {
 		c := l.defs.Clusters[name]

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"os"
+	"strings"
 	"testing"
 )
 
@@ -41,4 +42,16 @@ func TestTheAddOnsExampleLoads(t *testing.T) {
 	defs := Load(os.DirFS("../../testdata/examples/addons"), DefaultPath)
 	wantEqual(t, defs.Problems, nil)
 	wantEqual(t, defs.Config.Pinniped.ClientID+" "+defs.Config.Kasten.ReleaseName, "pinniped-cli k10")
+}
+
+func TestAManagementClusterWithTenantsShouldListNamespaces(t *testing.T) {
+	load := func(more string) []Problem {
+		return Load(repository(map[string]string{
+			devFile: fileOf("Cluster", `tenants: [{pipelines: ["*"], namespaces: [shop]}]`+"\n  registers: {names: [edge]"+more+"}"),
+		}), DefaultPath).Problems
+	}
+	wantEqual(t, load(", namespaces: [fleet]"), nil)
+	if problems := load(""); len(problems) != 1 || !problems[0].Warning || !strings.Contains(problems[0].Message, "registers.namespaces") {
+		t.Errorf("got %v", problems)
+	}
 }

@@ -158,7 +158,7 @@ func (l *load) clusters(f folder) {
 	for _, definition := range l.takeAllYAML(f) {
 		c, errs := parseFile(l, definition, (*decoder).readCluster)
 		if c.Name == "" {
-			c = Cluster{Name: stem(definition.path), LabelsUnknown: true, Position: Position{File: definition.path}}
+			c = Cluster{Name: stem(definition.path), LabelsUnknown: true, Registers: &Registers{}, Position: Position{File: definition.path}}
 		}
 		c.Errors = errs
 		if keys, ok := f.take(c.Name + keySuffix); ok {

@@ -36,15 +36,24 @@ func (d *decoder) readConfig(data []byte) Config {
 
 func (d *decoder) readCluster(data []byte) Cluster {
 	c := Cluster{Name: stem(d.file), LabelsUnknown: true, Position: Position{File: d.file}}
-	doc := d.open(data, "Cluster", c.Name)
-	if doc == nil {
-		return c
+	if doc := d.open(data, "Cluster", c.Name); doc != nil {
+		d.decodeCluster(doc, &c)
 	}
+	if c.Registers == nil && d.faults > 0 {
+		// A field that is misspelled, misplaced or beyond a syntax error must not look like a removed one.
+		if text, _ := Text(d.file, data); len(bytes.TrimSpace(text)) == 0 || d.marks[&c.Registers].broken || bytes.Contains(text, []byte("registers")) {
+			c.Registers = &Registers{}
+		}
+	}
+	return c
+}
+
+func (d *decoder) decodeCluster(doc *document, c *Cluster) {
 	before := d.faults
 	d.checkLabels("labels", &doc.Metadata.Labels)
 	// A misspelled, repeated or misplaced field outside the spec may have been meant as the labels.
 	c.LabelsUnknown = d.marks[doc].broken || d.faults > before
-	if d.spec(doc, &c) && doc.Spec.value != nil && slices.ContainsFunc(d.entries(doc.Spec.value), func(e entry) bool { return e.key == "labels" }) {
+	if d.spec(doc, c) && doc.Spec.value != nil && slices.ContainsFunc(d.entries(doc.Spec.value), func(e entry) bool { return e.key == "labels" }) {
 		c.LabelsUnknown = true
 		d.lineError(doc.Spec.line, "a cluster's labels belong under metadata, not spec")
 	}
@@ -57,14 +66,12 @@ func (d *decoder) readCluster(data []byte) Cluster {
 		d.checkTenant(&c.Tenants[i])
 	}
 	d.checkRegisters(c.Registers)
-	if c.Registers == nil && d.marks[&c.Registers].broken {
-		// A misspelled field must not look like a removed one.
-		c.Registers = &Registers{}
+	if r := c.Registers; r != nil && len(r.Namespaces) == 0 && slices.ContainsFunc(c.Tenants, func(t Tenant) bool { return !t.Unrestricted }) {
+		d.warnf(&c.Registers, "without registers.namespaces, a Cluster that a tenant makes is registered too, and puts the members' Git credential in the tenant's namespace")
 	}
 	if d.has(&c.Tenants) && len(c.Tenants) == 0 {
 		d.warnf(&c.Tenants, "an empty list of tenants limits nothing: any pipeline may do anything here")
 	}
-	return c
 }
 
 const (

@@ -33,6 +33,7 @@ func (d *decoder) checkRegisters(r *Registers) {
 	}
 	d.checkNames("names", r.Names, matching(memberPattern, "can match no name: use lower-case letters, digits, hyphens, dots and *"))
 	d.checkNames("labels", r.Labels, matching(keyPattern, `can match no label: list keys, such as "region" or "addons-*"`))
+	d.checkNames("namespaces", r.Namespaces, validPattern)
 	d.checkLabels("labels", &r.Template.Labels)
 	d.checkWindows(r.Template.Windows)
 	for i := range r.Template.Tenants {

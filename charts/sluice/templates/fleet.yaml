@@ -15,6 +15,11 @@ metadata:
   {{- include "sluice.metadata" (list . "sluice-fleet-values") | nindent 2 }}
 data:
   {{- $inherited := deepCopy (pick .Values "image" "proxy") }}
+  {{- /* The chart inside the controller does not know this one's version. */}}
+  {{- $_ := set $inherited.image "tag" (.Values.image.tag | default .Chart.AppVersion) }}
+  {{- if dig "image" "tag" "" .Values.fleet.values }}
+  {{- $_ := set $inherited.image "digest" "" }}
+  {{- end }}
   values.yaml: {{ mergeOverwrite $inherited .Values.fleet.values | toYaml | b64enc }}
 {{- include "sluice.grant" (dict "root" . "name" (print $prefix ":fleet") "account" "sluice" "namespace" "" "rules" (include "sluice.fleetRules" .)) }}
 {{- end }}
@@ -32,7 +37,7 @@ data:
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters]
   verbs: [list, watch, patch]
-- apiGroups: [infrastructure.cluster.x-k8s.io]
+- apiGroups: [infrastructure.cluster.x-k8s.io, vmware.infrastructure.cluster.x-k8s.io]
   resources: ["*"]
   verbs: [list]
 - apiGroups: [run.tanzu.vmware.com]
@@ -46,6 +51,10 @@ data:
   resources: [customresourcedefinitions]
   resourceNames: [clusters.cluster.x-k8s.io]
   verbs: [get]
+# To tell whether one of the Clusters is this very cluster.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list]
 # Kubeconfigs and bootstraps are in each Cluster's namespace.
 - apiGroups: [""]
   resources: [secrets]

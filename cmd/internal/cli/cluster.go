@@ -42,6 +42,10 @@ func (c newCluster) missingFile(defs *spec.Definitions) (spec.Files, error) {
 	if existing == nil {
 		return spec.Files{defs.ClusterFile(c.Name): c.file}, nil
 	}
+	if existing.Management != "" {
+		return nil, no("%s has registered cluster %s, and makes its key; to manage it by hand, first write %s with the labels that it must keep",
+			existing.Management, c.Name, defs.ClusterFile(c.Name))
+	}
 	for _, key := range sortedKeys(c.Labels) {
 		if value, ok := existing.Labels[key]; !ok || value != c.Labels[key] {
 			return nil, no("%s exists, and has no label %s=%s; edit that file, or leave --label out", defs.ClusterFile(c.Name), key, c.Labels[key])

@@ -135,7 +135,9 @@ func outsiders(s *gitstate.Snapshot) []listedCluster {
 		}
 		phases := map[string]string{}
 		for name, record := range fleet.Members {
-			if phases[name] = "Removed"; record.Deleted.IsZero() {
+			if !record.Deleted.IsZero() {
+				phases[name] = "Removed"
+			} else if limits.AllowsNamespace(record.Namespace) {
 				phases[name] = "Conflict"
 			}
 		}

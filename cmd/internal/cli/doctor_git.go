@@ -78,6 +78,10 @@ func (d *doctor) checkReports(name string, integrations bool) {
 	switch {
 	case known.Trust == status.Trusted:
 		c.pass("an enrolled key signs its status")
+	case defs.Hidden(name) != "":
+		c.fail("mend that first", "%s", defs.Hidden(name))
+	case defs.Clusters[name] != nil && defs.Clusters[name].Management != "":
+		c.fail("see `sluice cluster list`, its ClusterResourceSet on "+defs.Clusters[name].Management+", and "+controllerLog, "%s", known.Problem)
 	case defs.Clusters[name] == nil && known.Key == "":
 		c.fail(add, "there is no %s on %s", defs.ClusterFile(name), d.snapshot.Branch)
 	case known.Trust == status.Missing:

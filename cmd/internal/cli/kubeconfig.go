@@ -19,7 +19,7 @@ It exits with 1, and says why, if the cluster has none.`,
 			if err != nil {
 				return err
 			}
-			if defs := s.Definitions; defs.Clusters[args[0]] == nil && defs.Registrar(args[0]) == nil && len(defs.Config.Errors) == 0 {
+			if defs := s.Definitions; defs.Clusters[args[0]] == nil && defs.Registrar(args[0]) == nil && defs.Hidden(args[0]) == "" && len(defs.Config.Errors) == 0 {
 				return unknown("the repository", "cluster", args[0], sortedKeys(defs.Clusters))
 			}
 			data, err := templates.Kubeconfig(s.Definitions, s.Reports, args[0])

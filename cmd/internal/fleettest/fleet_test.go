@@ -33,6 +33,7 @@ func TestOneFileMakesAFinishedClusterAndDeletingItUndoesThat(t *testing.T) {
 
 	w.commit(clusterFile, file)
 	w.until("a Cluster that is not up", "edge-1 NotEnrolled mgmt Provisioning", w.clusterList)
+	dashboard := w.serveDashboard()
 	w.provisioned.Store(true)
 	w.until("the member", "edge-1 Trusted mgmt Reporting 2/2 Ready Ready Joined", w.clusterList)
 
@@ -42,6 +43,15 @@ func TestOneFileMakesAFinishedClusterAndDeletingItUndoesThat(t *testing.T) {
 	w.expect("Argo CD's Secret", fmt.Sprintf("%s %s %s", argo.Data["server"], argo.Labels["region"], argo.Annotations["sluice.dev/cluster"]), w.edge.Config.Host+" eu edge-1")
 	config := must(clientcmd.RESTConfigFromKubeConfig([]byte(w.sluice("kubeconfig", "edge-1"))))
 	w.expect("the kubeconfig", fmt.Sprint(config.Host, " ", config.ExecProvider.Command, " ", bytes.Equal(config.CAData, w.edge.Config.CAData)), w.edge.Config.Host+" pinniped true")
+	const served = "/kubeconfigs/mgmt/edge-1/kubeconfig"
+	w.until("the index", served, func() string { return dashboard("/kubeconfigs/") })
+	w.expect("the served kubeconfig", dashboard(served), w.sluice("kubeconfig", "edge-1"))
+	w.until("the table", "mgmt Reporting 2/2 Ready Ready Joined addons-cert-manager=true,region=eu,tier=edge", func() string {
+		return strings.Join(strings.Fields(w.sluice("cluster", "list")), " ")
+	})
+	w.until("a key by hand", "exit 1: sluice: mgmt has registered cluster edge-1", func() string {
+		return w.sluice("cluster", "add", "edge-1", "--dry-run", "--key-file", w.cache+"/key")
+	})
 	w.expect("Kasten's Clusters", w.names(w.mgmt, kastenAPI, "Cluster", primaryNamespace), "[edge-1][mgmt]")
 	w.expect("join tokens", w.names(w.mgmt, "v1", "Secret", primaryNamespace), "")
 	secrets := [][]byte{
@@ -63,6 +73,9 @@ func TestOneFileMakesAFinishedClusterAndDeletingItUndoesThat(t *testing.T) {
 	time.Sleep(10 * interval)
 	w.expect("the add-on, in doubt", w.names(w.edge, "v1", "ConfigMap", "cert-manager"), "[cert-manager]")
 	w.expect("Kasten, in doubt", w.names(w.mgmt, kastenAPI, "Cluster", primaryNamespace), "[edge-1][mgmt]")
+	w.until("the kubeconfig, in doubt", "the members of mgmt are not known", func() string { return w.sluice("kubeconfig", "edge-1") })
+	w.until("the index, in doubt", `"incomplete"`, func() string { return dashboard("/kubeconfigs/") })
+	w.until("the served kubeconfig, in doubt", "503 Service Unavailable", func() string { return dashboard(served) })
 	w.commit(managerFile, manager)
 
 	w.commit(clusterFile, strings.Replace(file, `addons-cert-manager: "true"`, "", 1))
@@ -78,6 +91,7 @@ func TestOneFileMakesAFinishedClusterAndDeletingItUndoesThat(t *testing.T) {
 		t.Errorf("Secrets are left: %s", own)
 	}
 	w.until("the kubeconfig", "exit 1: sluice: there is no kubeconfig", func() string { return w.sluice("kubeconfig", "edge-1") })
+	w.until("the index", `"kubeconfigs": []`, func() string { return dashboard("/kubeconfigs/") })
 	w.checkHistory(secrets)
 }
 

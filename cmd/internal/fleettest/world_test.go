@@ -2,13 +2,16 @@ package fleettest
 
 import (
 	"archive/tar"
+	"bufio"
 	"bytes"
 	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -189,6 +192,26 @@ func (w *world) sluice(args ...string) string {
 		return fmt.Sprintf("exit %d: %s", code, &notes)
 	}
 	return out.String()
+}
+
+// serveDashboard runs `sluice ui`, and gives a way to get its paths.
+func (w *world) serveDashboard() func(path string) string {
+	said, out := io.Pipe()
+	var running sync.WaitGroup
+	running.Go(func() {
+		cli.Run(w.Context(), []string{"ui", "--listen=127.0.0.1:0", "--interval", interval.String(), "--repo", w.repo.Dir, "--cache-dir", w.cache + "/ui"}, out, os.Stderr)
+		_ = out.Close()
+	})
+	w.Cleanup(running.Wait)
+	_, address, _ := strings.Cut(strings.TrimSpace(must(bufio.NewReader(said).ReadString('\n'))), " at ")
+	return func(path string) string {
+		response := must(http.Get(address + path))
+		defer func() { _ = response.Body.Close() }()
+		if response.StatusCode != http.StatusOK {
+			return response.Status
+		}
+		return string(must(io.ReadAll(response.Body)))
+	}
 }
 
 // clusterList gives a line for each cluster, with its progress and then its problems.

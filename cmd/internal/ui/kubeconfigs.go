@@ -9,7 +9,13 @@ import (
 	"sluice.dev/sluice/templates"
 )
 
-// kubeconfigEntry is one item of the JSON index, which is a public interface.
+// kubeconfigIndex is a public interface.
+type kubeconfigIndex struct {
+	Kubeconfigs []kubeconfigEntry `json:"kubeconfigs"`
+	// Incomplete says why a cluster that is not listed may still be in the fleet.
+	Incomplete []string `json:"incomplete,omitempty"`
+}
+
 type kubeconfigEntry struct {
 	templates.KubeconfigEntry
 	Path string `json:"path"`
@@ -47,7 +53,12 @@ func (s *Server) forPrograms(serve func(http.ResponseWriter, *http.Request, *fle
 }
 
 func serveKubeconfigIndex(w http.ResponseWriter, r *http.Request, f *fleet) {
-	index, err := json.MarshalIndent(map[string][]kubeconfigEntry{"kubeconfigs": f.kubeconfigs()}, "", "  ")
+	answer := kubeconfigIndex{Kubeconfigs: f.kubeconfigs()}
+	for _, blind := range f.input.Definitions.Blind {
+		answer.Incomplete = append(answer.Incomplete, blind.Reason)
+	}
+	answer.Incomplete = slices.Compact(answer.Incomplete)
+	index, err := json.MarshalIndent(answer, "", "  ")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
@@ -63,7 +74,11 @@ func serveKubeconfig(w http.ResponseWriter, r *http.Request, f *fleet) {
 		err = fmt.Errorf("the kubeconfig of %s is at %s", cluster, path)
 	}
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusNotFound)
+		code := http.StatusNotFound
+		if f.input.Definitions.Hidden(cluster) != "" {
+			code = http.StatusServiceUnavailable
+		}
+		http.Error(w, err.Error(), code)
 		return
 	}
 	w.Header().Set("Content-Type", "application/yaml")

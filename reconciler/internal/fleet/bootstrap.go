@@ -58,6 +58,11 @@ func (r *registration) bootstrap(ctx context.Context, cluster *unstructured.Unst
 	if labelled && last.digest == install.digest && time.Since(last.at) < r.Resync {
 		return topic, nil
 	}
+	if own, err := r.itself(); err != nil {
+		return topic, err
+	} else if own == (types.NamespacedName{Namespace: key.namespace, Name: key.name}) {
+		return topic, faultf("this is the management cluster %s itself, so it gets no second controller; leave it out of registers.names", r.Cluster)
+	}
 
 	// Cluster API's garbage collection removes both, should this controller be away.
 	owner := metav1.OwnerReference{APIVersion: cluster.GetAPIVersion(), Kind: cluster.GetKind(), Name: key.name, UID: cluster.GetUID()}
@@ -119,6 +124,16 @@ func (a *Agent) labelCluster(ctx context.Context, in Input, id identity, value s
 	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "labels": {%q: %s}}}`, id.uid, memberLabel, value)
 	_, err := a.objects.Resource(resource).Namespace(id.namespace).Patch(ctx, id.name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	return failed(err, "label the Cluster")
+}
+
+// unlabelCopies keeps a Cluster that was made from an export of another from being handed that one's key.
+func (r *registration) unlabelCopies(ctx context.Context, clusters []*unstructured.Unstructured) {
+	for _, cluster := range clusters {
+		id, original := identityOf(cluster), r.keys[cluster.GetLabels()[memberLabel]]
+		if original != nil && original.uid != id.uid && original.namespace == id.namespace {
+			r.warn("the copy "+id.name, r.labelCluster(ctx, r.Input, id, "null"))
+		}
+	}
 }
 
 func (a *Agent) removeBootstrap(ctx context.Context, in Input, id identity) error {

@@ -23,6 +23,9 @@ import (
 	"sluice.dev/sluice/gitstate/status"
 )
 
+// nodesToAsk is more than one, because a node that has just joined is not annotated yet.
+const nodesToAsk = 20
+
 var (
 	crds  = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	tanzu = schema.GroupKind{Group: "run.tanzu.vmware.com", Kind: "TanzuKubernetesCluster"}
@@ -79,6 +82,21 @@ func (a *Agent) confirmListing(ctx context.Context, resource schema.GroupResourc
 		return gone
 	}
 	return failed(err, "read CRD %s", resource)
+}
+
+// ownCluster names the Cluster that Cluster API made this cluster from, if any. After a move, that Cluster is here too,
+// and its bootstrap would replace this controller and its key.
+func (a *Agent) ownCluster(ctx context.Context) (own types.NamespacedName, err error) {
+	nodes, err := a.kube.CoreV1().Nodes().List(ctx, metav1.ListOptions{Limit: nodesToAsk})
+	if err != nil {
+		return own, failed(err, "list this cluster's nodes")
+	}
+	for _, node := range nodes.Items {
+		if name := node.Annotations["cluster.x-k8s.io/cluster-name"]; name != "" {
+			own = types.NamespacedName{Namespace: node.Annotations["cluster.x-k8s.io/cluster-namespace"], Name: name}
+		}
+	}
+	return own, nil
 }
 
 // ready does not wait for the condition Available, which needs a CNI that may be one of the add-ons.

@@ -177,7 +177,9 @@ func (i *install) render(ctx context.Context, renderer *templates.Renderer, name
 	}
 	home := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace"}}
 	home.SetName(namespace)
-	home.SetLabels(map[string]string{"pod-security.kubernetes.io/enforce": "privileged"}) // For the host's network.
+	if slices.ContainsFunc(rendered.Objects, usesHostNetwork) {
+		home.SetLabels(map[string]string{"pod-security.kubernetes.io/enforce": "privileged"})
+	}
 	objects := []*unstructured.Unstructured{home}
 	for _, secret := range i.secrets {
 		secret.Namespace = namespace
@@ -188,4 +190,9 @@ func (i *install) render(ctx context.Context, renderer *templates.Renderer, name
 		objects = append(objects, &unstructured.Unstructured{Object: object})
 	}
 	return templates.Rendered{Objects: append(objects, rendered.Objects...)}.YAML()
+}
+
+func usesHostNetwork(object *unstructured.Unstructured) bool {
+	uses, _, _ := unstructured.NestedBool(object.Object, "spec", "template", "spec", "hostNetwork")
+	return uses
 }

@@ -20,6 +20,10 @@ const (
 // identity tells a Cluster from an earlier one of the same name.
 type identity struct{ name, namespace, uid string }
 
+func identityOf(cluster metav1.Object) identity {
+	return identity{name: cluster.GetName(), namespace: cluster.GetNamespace(), uid: string(cluster.GetUID())}
+}
+
 // objectName names the key's Secret, the ClusterResourceSet and its Secret.
 func (id identity) objectName(role string) string {
 	return fmt.Sprintf("sluice-%s-%s-%.8s", role, id.name, id.uid)

@@ -90,6 +90,11 @@ func newRig(t *testing.T) *rig {
 		"dist.kio.kasten.io/v1alpha1":            {"Bootstrap", "Cluster"},
 		"config.concierge.pinniped.dev/v1alpha1": {"CredentialIssuer"}, "authentication.concierge.pinniped.dev/v1alpha1": {"JWTAuthenticator"},
 	}
+	t.Cleanup(func() {
+		if strings.Contains(r.log, "PRIVATE KEY") || strings.Contains(r.log, "-token") {
+			t.Errorf("the log has a secret:\n%s", r.log)
+		}
+	})
 	r.namespace("$")
 	r.define("mgmt", registers)
 	return r

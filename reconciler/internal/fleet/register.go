@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
@@ -34,6 +35,7 @@ type registration struct {
 	providers providers
 	settings  func() (*settings, error)
 	argocd    func() (*argoSecrets, error)
+	itself    func() (types.NamespacedName, error)
 }
 
 // stale keeps the records, and says why they may be out of date.
@@ -49,10 +51,12 @@ func (a *Agent) register(ctx context.Context, in Input, self *spec.Cluster, old 
 	if old != nil {
 		r.old = old.Members
 	}
-	chosen, err := r.survey(ctx)
+	clusters, err := r.survey(ctx)
 	if a.warn(clusterAPIName, err); err != nil {
 		return stale(old, err)
 	}
+	chosen := r.chooseAll(clusters)
+	r.unlabelCopies(ctx, clusters)
 	r.removeOthers(ctx, chosen)
 	if self.Registers == nil {
 		return nil
@@ -60,6 +64,7 @@ func (a *Agent) register(ctx context.Context, in Input, self *spec.Cluster, old 
 	r.providers = a.listProviders(ctx, in, chosen)
 	r.settings = sync.OnceValues(func() (*settings, error) { return a.readSettings(ctx) })
 	r.argocd = sync.OnceValues(func() (*argoSecrets, error) { return a.listArgoSecrets(ctx) })
+	r.itself = sync.OnceValues(func() (types.NamespacedName, error) { return a.ownCluster(ctx) })
 
 	records := make([]status.Member, len(chosen))
 	var group errgroup.Group
@@ -79,8 +84,8 @@ func (a *Agent) register(ctx context.Context, in Input, self *spec.Cluster, old 
 	return r.now
 }
 
-// survey changes nothing. It gives the Clusters that are members, and fails unless it is sure that there are no others.
-func (r *registration) survey(ctx context.Context) (chosen []*unstructured.Unstructured, err error) {
+// survey changes nothing. It gives the Clusters, and fails unless it is sure that there are no others.
+func (r *registration) survey(ctx context.Context) ([]*unstructured.Unstructured, error) {
 	clusters, err := r.listClusters(ctx, r.Input)
 	if err != nil {
 		return nil, err
@@ -88,9 +93,9 @@ func (r *registration) survey(ctx context.Context) (chosen []*unstructured.Unstr
 	if r.keys, err = r.listKeys(ctx); err != nil {
 		return nil, err
 	}
-	byName, listed := map[string][]*unstructured.Unstructured{}, map[string]bool{}
+	listed := map[string]bool{}
 	for _, cluster := range clusters {
-		byName[cluster.GetName()], listed[string(cluster.GetUID())] = append(byName[cluster.GetName()], cluster), true
+		listed[string(cluster.GetUID())] = true
 	}
 	lost := false
 	for uid := range r.keys {
@@ -104,19 +109,27 @@ func (r *registration) survey(ctx context.Context) (chosen []*unstructured.Unstr
 			return nil, err
 		}
 	}
+	return clusters, nil
+}
+
+// chooseAll gives the Clusters that are members.
+func (r *registration) chooseAll(clusters []*unstructured.Unstructured) (chosen []*unstructured.Unstructured) {
+	byName := map[string][]*unstructured.Unstructured{}
+	for _, cluster := range clusters {
+		if limits, name := r.self.Registers, cluster.GetName(); limits.AllowsName(name) && limits.AllowsNamespace(cluster.GetNamespace()) {
+			byName[name] = append(byName[name], cluster)
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		if cluster := r.choose(name, byName[name]); cluster != nil {
 			chosen = append(chosen, cluster)
 		}
 	}
-	return chosen, nil
+	return chosen
 }
 
 // choose settles who has a name. A member keeps it; a newcomer gets it only if nobody else wants it.
 func (r *registration) choose(name string, rivals []*unstructured.Unstructured) *unstructured.Unstructured {
-	if !r.self.Registers.AllowsName(name) {
-		return nil
-	}
 	holder := slices.IndexFunc(rivals, func(cluster *unstructured.Unstructured) bool {
 		uid := string(cluster.GetUID())
 		return r.keys[uid] != nil || r.old[name].UID == uid && r.old[name].Deleted.IsZero()
@@ -190,7 +203,7 @@ func (r *registration) removeOthers(ctx context.Context, chosen []*unstructured.
 
 // enroll does every step that it can for one member, and gives its record.
 func (r *registration) enroll(ctx context.Context, cluster *unstructured.Unstructured) status.Member {
-	id := identity{name: cluster.GetName(), namespace: cluster.GetNamespace(), uid: string(cluster.GetUID())}
+	id := identityOf(cluster)
 	record := r.old[id.name]
 	if record.UID != id.uid || !record.Deleted.IsZero() {
 		record = status.Member{Namespace: id.namespace, UID: id.uid}

@@ -108,12 +108,47 @@ func TestTheBootstrapFollowsItsSettings(t *testing.T) {
 	r.sync(a)
 	payloads := r.secrets("$", "sluice-bootstrap")
 	r.expect("bootstraps, of which a cluster with a file gets none", len(payloads), "1")
-	for _, want := range []string{"--cluster=$-1", "sluice:v2", "password: dHdv", "auth: cHVsbA==", "--git-secret=sluice-git", "value: $-1.example.com", `value: "443"`} {
+	for _, want := range []string{"--cluster=$-1", "sluice:v2", "password: dHdv", "auth: cHVsbA==", "--git-secret=sluice-git", "value: $-1.example.com", `value: "443"`, "enforce: privileged"} {
 		r.expectIn("the manifests", string(payloads[0].Data["sluice.yaml"]), want)
 	}
 	r.expect("rights for parts that are off", strings.Contains(string(payloads[0].Data["sluice.yaml"]), "kasten"), "false")
 	r.sync(r.agent("mgmt", func(o *Options) { o.Handover = a.Handover }))
 	r.expect("the version after a restart", r.secrets("$", "sluice-bootstrap")[0].ResourceVersion, payloads[0].ResourceVersion)
+
+	r.putSecret("$-mgmt", "values", `values.yaml: "hostNetwork: {enabled: false}"`)
+	r.sync(a)
+	r.expect("privileged without need", strings.Contains(string(r.secrets("$", "sluice-bootstrap")[0].Data["sluice.yaml"]), "privileged"), "false")
+}
+
+func TestOnlyClustersInTheListedNamespacesAreRegistered(t *testing.T) {
+	r := newRig(t)
+	r.define("mgmt", strings.Replace(registers, "{names", "{namespaces: [$], names", 1))
+	r.cluster("$", "$-1", "")
+	r.cluster("$-tenant", "$-1", "")
+	r.cluster("$-tenant", "$-2", "")
+	r.sync(r.agent("mgmt"))
+	r.expect("members, problems and the tenant's bootstraps", []any{r.members(), r.definitions().Problems, len(r.secrets("$-tenant", "sluice-"))}, "[$-1@mgmt [tier:edge] [] 0]")
+}
+
+func TestACopyOfAClusterIsNotSelectedForTheOriginalsKey(t *testing.T) {
+	r := newRig(t)
+	a, original := r.agent("mgmt"), r.cluster("$", "$-1", "")
+	r.sync(a)
+	copied := r.cluster("$", "copy", fmt.Sprintf("%s: %q", memberLabel, original.GetUID()))
+	r.sync(a)
+	check(server.Client.Get(t.Context(), client.ObjectKeyFromObject(original), original))
+	check(server.Client.Get(t.Context(), client.ObjectKeyFromObject(copied), copied))
+	r.expect("labels", []int{len(original.GetLabels()), len(copied.GetLabels())}, "[1 0]")
+}
+
+func TestAManagementClusterDoesNotBootstrapItself(t *testing.T) {
+	r := newRig(t)
+	defer r.remove(r.apply("apiVersion: v1, kind: Node, metadata: {name: $, annotations: {cluster.x-k8s.io/cluster-name: $-hub, cluster.x-k8s.io/cluster-namespace: $}}"))
+	r.cluster("$", "$-hub", "")
+	r.cluster("$", "$-1", "")
+	r.sync(r.agent("mgmt"))
+	r.expectIn("problems", r.facts("mgmt").Fleet.Members[r.expand("$-hub")].Problems, "the management cluster mgmt itself")
+	r.expect("bootstraps", []int{len(r.secrets("$", "sluice-bootstrap-$-hub")), len(r.secrets("$", "sluice-bootstrap-$-1"))}, "[0 1]")
 }
 
 func TestTheArgoSecretFollowsARenewalAndKeepsOthersLabels(t *testing.T) {

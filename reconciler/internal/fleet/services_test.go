@@ -127,8 +127,11 @@ func TestOnlyKastensOwnFinalizerGoesAndOnlyAfterTheGrace(t *testing.T) {
 	k.define("mgmt", registers)
 	delete(k.files, k.expand("sluice/clusters/$-1.yaml"))
 	k.expect("while it may be a member", k.state(), "Joined 0 false")
-
 	k.define("mgmt", "")
+	k.define("second", registers+", vars: [")
+	k.expect("while its management cluster's file is not even YAML", k.state(), "Joined 0 false")
+
+	k.define("second", "")
 	k.expect("within the grace", []string{k.state(), k.cluster()}, "[Leaving 0 false deleted=true ["+clusterInfoFinalizer+" example.com/other]]")
 	k.primary.KastenGrace = 0
 	k.expect("after it", []string{k.state(), k.cluster()}, "[Leaving 0 false deleted=true [example.com/other]]")

@@ -3,6 +3,7 @@ kind: Cluster
 spec:
   registers:
     names: ["edge-*"]
+    namespaces: [fleet]
     labels: ["addons-*", region]
     template:
       labels: {tier: edge}
