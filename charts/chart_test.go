@@ -17,6 +17,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/engine"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -43,6 +44,12 @@ nodeSelector: {pool: system}
 tolerations: [{operator: Exists}]
 networkPolicy: {enabled: true, from: [{namespaceSelector: {}}], egress: [{ports: [{port: 443}]}]}
 ui: {enabled: true, secretName: reader, ingress: {enabled: true, host: sluice.example.com, className: nginx, tlsSecretName: tls}}
+`
+
+const wholeFleet = `
+fleet: {enabled: true, argocd: true, gitSecretName: members}
+pinniped: {enabled: true}
+kasten: {enabled: true, primary: true}
 `
 
 func check(t *testing.T, err error) {
@@ -174,7 +181,7 @@ func TestValuesReachThePod(t *testing.T) {
 func TestEveryFlagIsInTheCommandReference(t *testing.T) {
 	reference, err := os.ReadFile("../docs/commands.md")
 	check(t, err)
-	r, err := tryRender(t, "ns", needed, everything, "controller: {pushInterval: 1s}\ndeployer: {namespaces: [a]}\nintegrations: {rolloutsInstanceID: a}")
+	r, err := tryRender(t, "ns", needed, everything, wholeFleet, "controller: {pushInterval: 1s}\ndeployer: {namespaces: [a]}\nintegrations: {rolloutsInstanceID: a}")
 	check(t, err)
 	for _, name := range []string{"sluice", "sluice-ui"} {
 		for _, arg := range find[appsv1.Deployment](t, r, "Deployment", name).Spec.Template.Spec.Containers[0].Args[1:] {
@@ -193,6 +200,23 @@ func TestANewKeyRestartsTheControllerAndANewTokenDoesNot(t *testing.T) {
 	}
 	if pod("") == pod("key: BEGIN OPENSSH PRIVATE KEY 2") || pod("") != pod("git: {token: other}") {
 		t.Error("the Pod must change with the key, and only with it")
+	}
+}
+
+func TestMembersGetTheControllersImage(t *testing.T) {
+	digest := "sha256:" + strings.Repeat("a", 64)
+	for values, want := range map[string]string{
+		"":                                  load(t).AppVersion() + "@",
+		"image: {digest: '" + digest + "'}": load(t).AppVersion() + "@" + digest,
+		"image: {tag: new, digest: '" + digest + "'}\nfleet: {values: {image: {tag: old}}}": "old@",
+	} {
+		r, err := tryRender(t, "ns", needed, wholeFleet, values)
+		check(t, err)
+		var members struct{ Image struct{ Tag, Digest string } }
+		check(t, yaml.Unmarshal(find[corev1.Secret](t, r, "Secret", "sluice-fleet-values").Data["values.yaml"], &members))
+		if got := members.Image.Tag + "@" + members.Image.Digest; got != want {
+			t.Errorf("%q gave %s, want %s", values, got, want)
+		}
 	}
 }
 
@@ -223,6 +247,9 @@ func TestMistakesAreNamed(t *testing.T) {
 		`key: /home/hunter2.key`:                       "--set-file key=",
 		`ca: {certificates: ca.crt}`:                   "--set-file ca.certificates=",
 		`ui: {ingress: {enabled: true}}`:               "ui.ingress.host",
+		`deployer: {rules: [{verbs: [get]}]}`:          "deployer.tenantAccounts",
+		`fleet: {argocd: true}`:                        "needs fleet.enabled",
+		`kasten: {primary: true}`:                      "needs kasten.enabled",
 	} {
 		if _, err := tryRender(t, "ns", needed, values); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v, want %q", values, err, want)

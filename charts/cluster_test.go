@@ -128,6 +128,41 @@ integrations: {argocd: required}`)
 			not sluice-deployer get secrets argocd`)
 	})
 
+	t.Run("secondary", func(t *testing.T) {
+		_, home := install(t, "pinniped: {enabled: true}\nkasten: {enabled: true}")
+		rights(t, home, `
+			may sluice patch secrets/mc-join kasten-io
+			may sluice list credentialissuers.config.concierge.pinniped.dev -
+			not sluice get secrets/other kasten-io
+			not sluice patch secrets/mc-join-status kasten-io
+			not sluice delete clusters.dist.kio.kasten.io kasten-io-mc
+			not sluice list clusters.cluster.x-k8s.io -`)
+	})
+
+	t.Run("management", func(t *testing.T) {
+		_, home := install(t, "fleet: {enabled: true, argocd: true}")
+		rights(t, home, `
+			may sluice list clusters.cluster.x-k8s.io -
+			may sluice list secrets argocd
+			may sluice list vclusters.infrastructure.cluster.x-k8s.io -
+			may sluice list vsphereclusters.vmware.infrastructure.cluster.x-k8s.io -
+			not sluice list secrets shop
+			not sluice delete clusters.cluster.x-k8s.io shop
+			not sluice list credentialissuers.config.concierge.pinniped.dev -
+			not sluice list clusters.dist.kio.kasten.io kasten-io-mc`)
+	})
+
+	t.Run("upgraded", func(t *testing.T) {
+		namespace(t, "upgraded")
+		for _, host := range []string{"false", "true", "false"} {
+			r, err := tryRender(t, "upgraded", needed, "replicas: 0\nhostNetwork: {enabled: "+host+"}")
+			check(t, err)
+			for _, object := range r.objects {
+				check(t, cluster.Client.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("helm")))
+			}
+		}
+	})
+
 	t.Run("narrowed", func(t *testing.T) {
 		_, home := install(t, `
 deployer: {tenantAccounts: [], rules: [{apiGroups: [apps], resources: ["*"], verbs: ["*"]}]}

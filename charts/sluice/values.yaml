@@ -63,6 +63,7 @@ deployer:
   rules: []
   extraRules: []
   # The tenants' service accounts that the controller may impersonate, wherever the deployer may act.
+  # With rules, "*" is refused.
   tenantAccounts: ["*"]
 
 integrations:
@@ -153,6 +154,8 @@ ui:
   replicas: 1
   # A Secret with read-only credentials for a private repository.
   secretName: ""
+  # Serve Pinniped kubeconfigs and their index, if config.yaml has a pinniped section.
+  kubeconfigs: true
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}

@@ -20,3 +20,6 @@
 {{- if and .Values.ui.ingress.enabled (not (and .Values.ui.enabled .Values.ui.ingress.host)) }}
 {{- fail "ui.ingress.enabled needs ui.enabled and ui.ingress.host" }}
 {{- end }}
+{{- if and .Values.deployer.rules (has "*" .Values.deployer.tenantAccounts) }}
+{{- fail "deployer.rules limits nothing while Git may name any service account to act as; list the tenants' accounts in deployer.tenantAccounts, or make it empty" }}
+{{- end }}

@@ -11,7 +11,8 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- if $host.enabled }}
   # On a single node, a new Pod would wait for ever for the old one's port.
-  strategy: {type: Recreate}
+  # The type Recreate cannot be applied over a Deployment that has had the default.
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
   {{- end }}
   selector:
     matchLabels:

@@ -32,6 +32,7 @@ spec:
             - ui
             - --listen=:8080
             - --read-only
+            - --kubeconfigs={{ $ui.kubeconfigs }}
             {{- include "sluice.repositoryFlags" . | trim | nindent 12 }}
             {{- if $ui.secretName }}
             - --git-secret-dir=/etc/sluice/git
