@@ -84,7 +84,7 @@ func (a *argo) reconcile(ctx context.Context, home *clustertest.Cluster, app *un
 		if !strings.Contains(manifests, "unsyncable") && (!hooks || !strings.Contains(manifests, "unhookable")) {
 			phase, sync = "Succeeded", "Synced"
 			each(func(object *unstructured.Unstructured) {
-				_ = home.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("argocd"), client.ForceOwnership)
+				_ = home.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("argocd-controller"), client.ForceOwnership)
 			})
 		}
 		set("status.operationState", map[string]any{

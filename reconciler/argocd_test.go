@@ -113,6 +113,11 @@ func TestAStageMovesToArgoCDAndBackWithoutRecreatingObjects(t *testing.T) {
 	w.commit(pipeline("", autoDev))
 	w.await("dev", "r1 Passed Healthy #3")
 	w.expect("Applications and the object", argo.names()+string(w.object("dev", "version").UID), "[]"+uid)
+	for _, entry := range w.object("dev", "version").ManagedFields {
+		if entry.Manager != "sluice/app/dev" {
+			t.Errorf("%s would keep fields that a release drops", entry.Manager)
+		}
+	}
 
 	w.commit(pipeline("", autoDev+", argocd: {}, onRemove: delete"))
 	w.await("dev", "r1 Passed Healthy #4")

@@ -83,7 +83,7 @@ func (t *turn) leave(ctx context.Context) error {
 // claim says what this stage may take from other owners.
 func (t *turn) claim() deploy.Claim {
 	tenant := t.record.Policy.Tenant
-	return deploy.Claim{Adopt: t.record.Policy.Adopt, Released: func(owner status.StageKey, object deploy.Ref) bool {
+	return deploy.Claim{Adopt: t.record.Policy.Adopt, FromArgoCD: len(t.record.Applications) > 0, Released: func(owner status.StageKey, object deploy.Ref) bool {
 		other := t.store.Peek(owner)
 		switch {
 		case other == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -52,7 +53,7 @@ func (s *Stage) apply(ctx context.Context, set *Set, o *object) error {
 		if err := s.mayTake(o, set.claim); err != nil {
 			return err
 		}
-		err := s.write(ctx, o)
+		err := s.write(ctx, o, set.claim)
 		if o.ref.is(jobKind) && s.owns(o.live) && isImmutable(err) {
 			return s.replace(ctx, set, o)
 		}
@@ -65,18 +66,18 @@ func errUnserved(o *object) error {
 }
 
 // write makes the live object, which the stage may take, what the render says.
-func (s *Stage) write(ctx context.Context, o *object) error {
+func (s *Stage) write(ctx context.Context, o *object, claim Claim) error {
 	if terminating(o.live) {
 		return fmt.Errorf("%s is %w: an earlier one is still being deleted", o.ref, ErrNotReady)
 	}
-	if o.live != nil && !s.owns(o.live) {
+	if o.live != nil && (!s.owns(o.live) || claim.FromArgoCD && slices.ContainsFunc(o.live.GetManagedFields(), byArgoCD)) {
 		// An object that could never become what the render says stays with its owner.
 		if !o.once && !o.ref.is(jobKind) {
 			if _, err := s.send(ctx, o, o.want, true); isImmutable(err) {
 				return err
 			}
 		}
-		if err := s.take(ctx, o); err != nil {
+		if err := s.take(ctx, o, claim); err != nil {
 			return err
 		}
 	}
@@ -129,5 +130,5 @@ func (s *Stage) replace(ctx context.Context, set *Set, o *object) error {
 	if err := s.mayTake(o, set.claim); err != nil {
 		return err
 	}
-	return s.write(ctx, o)
+	return s.write(ctx, o, set.claim)
 }

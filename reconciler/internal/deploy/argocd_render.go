@@ -1,7 +1,9 @@
 package deploy
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -18,6 +20,7 @@ const (
 	argoHookDelete  = "argocd.argoproj.io/hook-delete-policy"
 	argoWave        = "argocd.argoproj.io/sync-wave"
 	argoSyncOptions = "argocd.argoproj.io/sync-options"
+	argoSkipMarker  = "+argocd:skip-file-rendering"
 )
 
 // Handover is a render in Argo CD's terms.
@@ -79,6 +82,9 @@ func translate(o *object, wave int) error {
 	if data, _, _ := unstructured.NestedMap(o.want.Object, "data"); o.ref.is(secretKind) && len(data) > 0 {
 		return o.invalid("a stage that deploys through Argo CD commits its render to Git, so it cannot hold a Secret's values; use a SealedSecret or an ExternalSecret")
 	}
+	if err := checkReadAsWritten(o); err != nil {
+		return err
+	}
 	if o.once {
 		return refuse(status.ReasonInvalid, "%s: Argo CD has no equivalent of %s; use the Application's ignoreDifferences", o.ref, applyAnnotation)
 	}
@@ -101,4 +107,16 @@ func translate(o *object, wave int) error {
 		o.want.SetAnnotations(annotations)
 	}
 	return nil
+}
+
+// checkReadAsWritten refuses an object for which Argo CD would apply something else than was checked here.
+func checkReadAsWritten(o *object) error {
+	if o.want.IsList() {
+		return o.invalid("Argo CD would apply its items in its place; write them as objects of their own, or in a List")
+	}
+	encoded, err := json.Marshal(o.want.Object)
+	if bytes.Contains(encoded, []byte(argoSkipMarker)) {
+		return o.invalid("it has the text %s, for which Argo CD would skip the whole render and prune all of it", argoSkipMarker)
+	}
+	return err
 }

@@ -98,7 +98,7 @@ func (s *Stage) startHook(ctx context.Context, set *Set, o *object, run string) 
 			return err
 		}
 		if o.live == nil || o.ref.precious() || o.once && !s.hookHealth(ctx, o).Failed {
-			return s.write(ctx, o)
+			return s.write(ctx, o, set.claim)
 		}
 		// In the foreground, the Pods of an unfinished Job end before those of the new one start.
 		policy := metav1.DeletePropagationBackground
@@ -114,7 +114,7 @@ func (s *Stage) startHook(ctx context.Context, set *Set, o *object, run string) 
 		if o.live != nil {
 			return fmt.Errorf("%s is %w: an earlier one is still being deleted", o.ref, ErrNotReady)
 		}
-		return s.write(ctx, o)
+		return s.write(ctx, o, set.claim)
 	})
 }
 

@@ -36,6 +36,18 @@ func TestTenantStaysWithinItsNamespaces(t *testing.T) {
 	b.deploy(configMap("a", ""), configMap("a, namespace: $NS-two", ""))
 }
 
+func TestArgoCDIsHandedNothingThatItWouldReadOtherwise(t *testing.T) {
+	b := newBench(t).with(tenant)
+	const start = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\n"
+	for words, document := range map[string]string{
+		"would apply its items": start + "items: [{apiVersion: v1, kind: Secret, metadata: {name: b, namespace: default}}]",
+		"skip the whole render": start + "data: {notes: '# +argocd:skip-file-rendering'}",
+	} {
+		_, err := b.HandOver(t.Context(), b.parse(document), deploy.Claim{}, true, false)
+		b.wantRefusal(err, status.ReasonInvalid, words)
+	}
+}
+
 func TestStageNamespaceIsCheckedWithoutObjects(t *testing.T) {
 	b := newBench(t)
 	for _, name := range []string{"elsewhere", "sluice-system"} {

@@ -39,6 +39,8 @@ const managerPrefix = "sluice/"
 // Claim says which objects of other owners a stage may take.
 type Claim struct {
 	Adopt bool
+	// FromArgoCD says that the stage has deployed through Argo CD until now, so Argo CD's fields are its own.
+	FromArgoCD bool
 	// Released says that the owner no longer renders the object, so it may be taken without Adopt. It may be nil.
 	Released func(owner status.StageKey, object Ref) bool
 }
@@ -139,7 +141,7 @@ func (s *Stage) mayTake(o *object, claim Claim) error {
 // take makes the live object this stage's in one write, which changes only
 // metadata. The fields of its former owners become the stage's, so the next
 // apply removes those that the render does not have.
-func (s *Stage) take(ctx context.Context, o *object) error {
+func (s *Stage) take(ctx context.Context, o *object, claim Claim) error {
 	if len(o.live.GetManagedFields()) == 0 {
 		// The first apply makes the API server list the existing fields, under before-first-apply.
 		bare := &unstructured.Unstructured{}
@@ -164,7 +166,7 @@ func (s *Stage) take(ctx context.Context, o *object) error {
 		annotations[key] = nil
 	}
 	metadata := map[string]any{"labels": labels, "annotations": annotations}
-	patches, err := ssa.PatchReplaceFieldsManagers(o.live, s.formerManagers(o.live), s.manager())
+	patches, err := ssa.PatchReplaceFieldsManagers(o.live, s.formerManagers(o.live, claim), s.manager())
 	if err != nil {
 		return fmt.Errorf("taking over %s: %w", o.ref, err)
 	}
@@ -174,14 +176,18 @@ func (s *Stage) take(ctx context.Context, o *object) error {
 	return s.patchMetadata(ctx, o, metadata)
 }
 
-func (s *Stage) formerManagers(live *unstructured.Unstructured) []ssa.FieldManager {
+func byArgoCD(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == "argocd-controller" || entry.Manager == "argocd-application-controller"
+}
+
+func (s *Stage) formerManagers(live *unstructured.Unstructured, claim Claim) []ssa.FieldManager {
 	var former []ssa.FieldManager
 	for _, entry := range live.GetManagedFields() {
 		name := entry.Manager
 		switch {
 		case name == s.manager() && entry.Operation == metav1.ManagedFieldsOperationApply:
 		case name == "kubectl-rollout": // Dropping its annotation would restart the Pods.
-		case strings.HasPrefix(name, "kubectl"), strings.HasPrefix(name, managerPrefix),
+		case strings.HasPrefix(name, "kubectl"), strings.HasPrefix(name, managerPrefix), byArgoCD(entry) && (claim.Adopt || claim.FromArgoCD),
 			slices.Contains([]string{"helm", "helm-controller", "kustomize-controller", "before-first-apply"}, name):
 			former = append(former, ssa.FieldManager{Name: name, ExactMatch: true, OperationType: entry.Operation})
 		}

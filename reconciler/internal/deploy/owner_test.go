@@ -75,6 +75,31 @@ func TestTakingOverKeepsTheObjectAndDropsWhatTheOldOwnerSet(t *testing.T) {
 	}
 }
 
+func TestArgoCDsFieldsAreTakenOnlyWhenClaimed(t *testing.T) {
+	for name, test := range map[string]struct {
+		claim          deploy.Claim
+		owned, dropped bool
+	}{
+		"nobody's":            {},
+		"adopted":             {claim: deploy.Claim{Adopt: true}, dropped: true},
+		"shared":              {claim: deploy.Claim{Adopt: true}, owned: true},
+		"deployed through it": {claim: deploy.Claim{FromArgoCD: true}, owned: true, dropped: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b, render := newBench(t), configMap("a", "kept: x")
+			if test.owned {
+				b.deploy(render)
+			} else {
+				b.create(render)
+			}
+			b.must(cluster.Client.Patch(t.Context(), b.handle(render), b.mergePatch("data: {synced: x}"), client.FieldOwner("argocd-controller")))
+			_, err := b.try(test.claim, render)
+			b.must(err)
+			b.wantField(render, "data synced", map[bool]string{false: "x", true: "<nil>"}[test.dropped])
+		})
+	}
+}
+
 func TestTakingOverAWorkloadDoesNotRestartIt(t *testing.T) {
 	b := newBench(t)
 	web := workload("Deployment", "web", "web:1", "")

@@ -59,7 +59,7 @@ func (s *Stage) repair(ctx context.Context, set *Set, o *object) (wrote bool, er
 				return err
 			}
 		}
-		return s.write(ctx, o)
+		return s.write(ctx, o, set.claim)
 	})
 	return wrote, err
 }
