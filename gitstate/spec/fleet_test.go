@@ -47,7 +47,7 @@ func TestTheAddOnsExampleLoads(t *testing.T) {
 func TestAManagementClusterWithTenantsShouldListNamespaces(t *testing.T) {
 	load := func(more string) []Problem {
 		return Load(repository(map[string]string{
-			devFile: fileOf("Cluster", `tenants: [{pipelines: ["*"], namespaces: [shop]}]`+"\n  registers: {names: [edge]"+more+"}"),
+			devFile: fileOf("Cluster", `tenants: [{pipelines: ["*"], namespaces: [shop]}]`+"\nregisters: {names: [edge]"+more+"}"),
 		}), DefaultPath).Problems
 	}
 	wantEqual(t, load(", namespaces: [fleet]"), nil)
