@@ -19,7 +19,8 @@ import (
 
 // httpLink remembers each service's greeting, so that a poll or a push is one request.
 type httpLink struct {
-	base string
+	base  string
+	pause pause
 
 	mu       sync.Mutex
 	client   *http.Client
@@ -56,7 +57,7 @@ func (l *httpLink) exchange(ctx context.Context, op operation, service string, p
 		defer l.mu.Unlock()
 		if err == nil {
 			l.services[service] = at
-		} else {
+		} else if !errors.As(err, &overloaded{}) {
 			delete(l.services, service)
 		}
 	}()
@@ -97,6 +98,9 @@ func (l *httpLink) discover(ctx context.Context, op operation, service string, p
 }
 
 func (l *httpLink) request(ctx context.Context, op operation, service, address string, body []byte) (*http.Response, error) {
+	if err := l.pause.check(time.Now()); err != nil {
+		return nil, overloaded{err}
+	}
 	client, err := l.clientFor(op.credentials.CA)
 	if err != nil {
 		return nil, err
@@ -128,6 +132,7 @@ func (l *httpLink) request(ctx context.Context, op operation, service, address s
 	if err != nil {
 		return nil, explainTransport(err)
 	}
+	l.pause.note(response, time.Now())
 	if response.StatusCode == http.StatusOK && strings.HasPrefix(response.Header.Get("Content-Type"), reply) {
 		return response, nil
 	}
@@ -150,8 +155,13 @@ func explainTransport(err error) error {
 	return err
 }
 
+// overloaded is no reason to greet the server again, which can make it list every ref.
+type overloaded struct{ error }
+
+func statusText(code int) string { return fmt.Sprintf("HTTP %d %s", code, http.StatusText(code)) }
+
 func explainStatus(response *http.Response, authenticated bool) error {
-	text := fmt.Sprintf("HTTP %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	text := statusText(response.StatusCode)
 	if strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain") {
 		// A body that is cut could end in half a secret, which would not be recognised.
 		if body, err := io.ReadAll(io.LimitReader(response.Body, 500)); err == nil && len(body) > 0 && len(body) < 500 {
@@ -161,6 +171,8 @@ func explainStatus(response *http.Response, authenticated bool) error {
 	switch code := response.StatusCode; {
 	case code == http.StatusOK:
 		return errNotGit
+	case code == http.StatusTooManyRequests || code == http.StatusServiceUnavailable:
+		return overloaded{errors.New(text)}
 	case code == http.StatusNotFound:
 		text += "; check the address, and that the credentials may see the repository"
 	case (code == http.StatusUnauthorized || code == http.StatusForbidden) && authenticated:
