@@ -20,20 +20,31 @@ import (
 //
 // A bad status branch spoils only its own report. A repository that cannot be reached is an error.
 func (r *Repository) Read(ctx context.Context, want func(*spec.Definitions) []string) (*Snapshot, error) {
-	if want == nil {
-		want = func(d *spec.Definitions) []string { return slices.Collect(maps.Keys(d.Clusters)) }
-	}
 	if err := r.reading.take(ctx); err != nil {
 		return nil, err
 	}
 	defer r.reading.release()
-	s, err := r.read(ctx, want)
+	return r.refresh(ctx, want, nil)
+}
+
+// refresh brings r.last up to date, except for the clusters in kept, whose tips are taken to be those.
+func (r *Repository) refresh(ctx context.Context, want func(*spec.Definitions) []string, kept map[string]objects.Hash) (*Snapshot, error) {
+	if want == nil {
+		want = func(d *spec.Definitions) []string { return slices.Collect(maps.Keys(d.Clusters)) }
+	}
+	s, err := r.read(ctx, want, kept)
 	// A server refuses a commit that was replaced between the listing and the fetch.
 	if refusal := (*wire.Refusal)(nil); errors.As(err, &refusal) {
-		s, err = r.read(ctx, want)
+		s, err = r.read(ctx, want, kept)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
+		r.partialReads = 0
 		return nil, err
+	case kept == nil:
+		r.partialReads = pollsAWholeRead - 1
+	default:
+		r.partialReads--
 	}
 	if r.last == nil || !s.same(r.last) {
 		r.last = s
@@ -41,12 +52,12 @@ func (r *Repository) Read(ctx context.Context, want func(*spec.Definitions) []st
 	return r.last, nil
 }
 
-func (r *Repository) read(ctx context.Context, want func(*spec.Definitions) []string) (*Snapshot, error) {
+func (r *Repository) read(ctx context.Context, want func(*spec.Definitions) []string, kept map[string]objects.Hash) (*Snapshot, error) {
 	s := &Snapshot{origins: r.origins, pushes: r.pushes.Load(), Branches: map[string]string{}}
 	// Most polls need one request, by listing the clusters that were needed last time along with the main branch.
 	var guessed []string
 	if r.last != nil && r.last.main.place == r.remote {
-		guessed = slices.Sorted(maps.Keys(r.last.listed))
+		guessed = slices.DeleteFunc(slices.Sorted(maps.Keys(r.last.listed)), func(cluster string) bool { _, old := kept[cluster]; return old })
 	}
 	branch, refs, err := r.listAndReadMain(ctx, append(statusPrefixes(guessed), branchRefs+promotePrefix))
 	if err != nil {
@@ -60,6 +71,9 @@ func (r *Repository) read(ctx context.Context, want func(*spec.Definitions) []st
 	}
 
 	tips := &tipListing{place: s.main.place, hashes: map[string]objects.Hash{}}
+	if r.last != nil && r.last.main.place == tips.place {
+		maps.Copy(tips.hashes, kept)
+	}
 	if tips.place == r.remote {
 		tips.note(refs, guessed)
 	}

@@ -60,6 +60,8 @@ type Repository struct {
 	main    *mainBranch
 	tips    map[string]*statusTip
 	last    *Snapshot
+	// partialReads is how many more polls may take over tips from last.
+	partialReads int
 
 	// mu guards what follows, and is never held for long.
 	mu sync.Mutex

@@ -44,6 +44,8 @@ type controller struct {
 	// view is nil until Git has been read once. online says that the last poll succeeded.
 	view   atomic.Pointer[view]
 	online atomic.Bool
+	// readAll asks the next poll for a view that is not partial.
+	readAll atomic.Bool
 	// resumed hands the publisher what the status branch held at the start.
 	resumed chan *status.Cluster
 	// changed tells the publisher to look for new facts.

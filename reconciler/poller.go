@@ -36,12 +36,13 @@ func (c *controller) poll(ctx context.Context) {
 	pokes := rate.NewLimiter(1, webhookBurst)
 	failures := 0
 	for {
-		wait := c.Interval
+		wait, poke := c.Interval, c.poke
 		if err := c.meter.git(gitPoll, c.pollOnce(ctx)); err == nil {
 			failures = 0
 		} else if ctx.Err() == nil {
 			c.online.Store(false)
-			failures++
+			// A busy fleet's webhooks would undo the backoff.
+			failures, poke = failures+1, nil
 			wait = backoff(min(c.Interval, 5*time.Second), 4*c.Interval, failures)
 			c.Log.Error(err, "Cannot read the repository. Nothing new starts; what runs is looked after")
 		}
@@ -49,7 +50,7 @@ func (c *controller) poll(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(jittered(wait)):
-		case <-c.poke:
+		case <-poke:
 			if pokes.Wait(ctx) != nil {
 				return
 			}
@@ -57,10 +58,21 @@ func (c *controller) poll(ctx context.Context) {
 	}
 }
 
+// follows names the clusters that this poll must ask about, or nil for all.
+func (c *controller) follows(snapshot *gitstate.Snapshot) []string {
+	// Deciding is a worker's job too, and the worker will report the panic.
+	defer func() { _ = recover() }()
+	follows := plan.Follows(c.input(&view{Snapshot: snapshot}, c.store.Facts()), c.Cluster)
+	if follows == nil || c.readAll.Load() {
+		return nil
+	}
+	return append(follows, c.fleetReads(snapshot.Definitions)...)
+}
+
 func (c *controller) pollOnce(ctx context.Context) error {
-	snapshot, err := c.repo.Read(ctx, func(definitions *spec.Definitions) []string {
+	snapshot, whole, err := c.repo.Poll(ctx, func(definitions *spec.Definitions) []string {
 		return append(plan.Reads(definitions, c.Cluster), c.fleetReads(definitions)...)
-	})
+	}, c.follows)
 	if err != nil {
 		return err
 	}
@@ -69,16 +81,17 @@ func (c *controller) pollOnce(ctx context.Context) error {
 		state.Seen = snapshot.Seen
 		return changed
 	})
-	old := c.view.Load()
+	old, asked := c.view.Load(), whole && c.readAll.Swap(false)
 	if old == nil {
 		if err := c.resume(ctx); err != nil {
 			return err
 		}
-	} else if old.Snapshot == snapshot && c.online.Load() {
+	} else if old.Snapshot == snapshot && c.online.Load() && !asked {
+		c.view.Store(newView(snapshot, !whole, c.Cluster, old))
 		return nil
 	}
 	c.report(old, snapshot)
-	c.view.Store(newView(snapshot, c.Cluster, old))
+	c.view.Store(newView(snapshot, !whole, c.Cluster, old))
 	c.online.Store(true)
 	c.wakeAll()
 	return nil

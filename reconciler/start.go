@@ -19,7 +19,7 @@ import (
 // start begins a deployment, or records why it cannot. What runs is left
 // alone until the new render has been made and checked against the cluster.
 func (t *turn) start(ctx context.Context, next status.Deployment) error {
-	if retryAt, refused := t.refused[next.Release.ID()]; refused && !t.due(retryAt) {
+	if retryAt, refused := t.refused[next.Release.ID()]; refused && !t.due(retryAt) || !t.informed(next) {
 		return nil
 	}
 	made, err := t.renderFor(ctx, next)
@@ -45,6 +45,21 @@ func (t *turn) start(ctx context.Context, next status.Deployment) error {
 	t.set = checked.set
 	t.log.Info("Deploying", "release", next.Release.Name, "cause", next.Cause)
 	return nil
+}
+
+// informed says whether the decision has seen every result that could close a gate. If not, it asks for them.
+func (t *turn) informed(next status.Deployment) bool {
+	switch {
+	case t.git == nil || next.Cause.IsRollback():
+		return true
+	case t.git.partial && plan.Crowded(t.git.Definitions, t.key):
+		t.readAll.Store(true)
+		signal(t.poke)
+		t.comeBack(t.Interval)
+		return false
+	}
+	// A trimmed failure may be on its way back from the branch's history.
+	return t.git.Reports[t.Cluster].Trust != status.Trusted || !slices.ContainsFunc(t.lacks(t.git, t.record), next.Release.Same)
 }
 
 // intent is a deployment that has been checked against the cluster. It has either a set or a pin.

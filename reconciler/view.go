@@ -13,16 +13,18 @@ import (
 // view is a snapshot of the repository with this cluster's index into it. It never changes.
 type view struct {
 	*gitstate.Snapshot
-	share []status.StageKey
+	// partial says that the reports of peers in crowded stages may be from earlier polls.
+	partial bool
+	share   []status.StageKey
 	// affected lists, for each pipeline, the stages here whose decisions read its local facts.
 	affected map[string][]status.StageKey
 }
 
-func newView(snapshot *gitstate.Snapshot, cluster string, old *view) *view {
+func newView(snapshot *gitstate.Snapshot, partial bool, cluster string, old *view) *view {
 	if old != nil && old.Definitions == snapshot.Definitions {
-		return &view{Snapshot: snapshot, share: old.share, affected: old.affected}
+		return &view{Snapshot: snapshot, partial: partial, share: old.share, affected: old.affected}
 	}
-	v := &view{Snapshot: snapshot, share: plan.Share(snapshot.Definitions, cluster), affected: map[string][]status.StageKey{}}
+	v := &view{Snapshot: snapshot, partial: partial, share: plan.Share(snapshot.Definitions, cluster), affected: map[string][]status.StageKey{}}
 	for _, key := range v.share {
 		for _, pipeline := range append(v.dependencies(key), key.Pipeline) {
 			v.affected[pipeline] = append(v.affected[pipeline], key)

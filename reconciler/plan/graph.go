@@ -28,9 +28,14 @@ func Share(definitions *spec.Definitions, cluster string) []status.StageKey {
 
 // Reads lists the clusters whose status a cluster's decisions depend on, itself included (rule 16).
 func Reads(definitions *spec.Definitions, cluster string) []string {
+	return reads(definitions, cluster, nil)
+}
+
+// reads is Reads without the cluster's peers in some of its stages.
+func reads(definitions *spec.Definitions, cluster string, without map[status.StageKey]bool) []string {
 	reads := map[string]bool{cluster: true}
 	c := definitions.Clusters[cluster]
-	for _, p := range definitions.Pipelines {
+	for pipeline, p := range definitions.Pipelines {
 		if c == nil || len(p.Errors) > 0 {
 			continue
 		}
@@ -41,8 +46,10 @@ func Reads(definitions *spec.Definitions, cluster string) []string {
 			if !selects(s, c) {
 				continue
 			}
-			feeders, fromWatcher := feeders(p, s)
-			needed := append(feeders, s.Name)
+			needed, fromWatcher := feeders(p, s)
+			if !without[status.StageKey{Pipeline: pipeline, Stage: s.Name}] {
+				needed = append(needed, s.Name)
+			}
 			if s.Promotion == spec.PromoteAuto {
 				needed = append(needed, otherBranches(p, s.Name)...)
 				reads[p.Watcher] = reads[p.Watcher] || fromWatcher

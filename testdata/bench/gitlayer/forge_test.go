@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -24,8 +25,9 @@ type files = map[string]string
 type forge struct {
 	*testing.B
 	*meter
-	repo *gittest.Repo
-	keys map[string]*gitstate.Key
+	server *gittest.Server
+	repo   *gittest.Repo
+	keys   map[string]*gitstate.Key
 	// main is what the first commit will hold.
 	main files
 }
@@ -33,7 +35,7 @@ type forge struct {
 func newForge(b *testing.B) *forge {
 	server := gittest.New(b)
 	return &forge{
-		B: b, meter: newMeter(b, server), repo: must(server.Create("fleet")),
+		B: b, meter: newMeter(b, server), server: server, repo: must(server.Create("fleet")),
 		keys: map[string]*gitstate.Key{}, main: files{"apps/shop/a.yaml": "a: 1\n"},
 	}
 }
@@ -97,6 +99,17 @@ func (f *forge) load(s *stream) {
 	}
 }
 
+// addPullRequests writes packed refs, as a forge keeps them. All other refs must be packed already.
+func (f *forge) addPullRequests(count int, commit string) {
+	refs := make([]string, count)
+	for i := range refs {
+		refs[i] = fmt.Sprintf("%s refs/pull/%d/head\n", commit, i)
+	}
+	slices.Sort(refs)
+	file := filepath.Join(f.repo.Dir, "packed-refs")
+	check(os.WriteFile(file, append(must(os.ReadFile(file)), strings.Join(refs, "")...), 0o644))
+}
+
 // open gives a metered client with a cache of its own.
 func (f *forge) open() *gitstate.Repository {
 	return f.openWith(gitstate.Options{URL: f.through(f.repo.URL)})
@@ -153,8 +166,4 @@ func (f *forge) expect(s *gitstate.Snapshot, cluster string, key status.StageKey
 	if current := report.Cluster.Stages[key].Current(); current == nil || current.Release.Name.Number != number {
 		f.Fatalf("%s runs %+v in %s, not r%d", cluster, current, key, number)
 	}
-}
-
-func only(clusters ...string) func(*spec.Definitions) []string {
-	return func(*spec.Definitions) []string { return clusters }
 }
