@@ -26,9 +26,9 @@ type demo struct {
 	styled  bool
 	started time.Time
 
-	dir, repo, registry string
-	services            []service
-	closers             []func()
+	dir, repo, registry, metrics string
+	services                     []service
+	closers                      []func()
 }
 
 // service is a sluice process that runs until the end.

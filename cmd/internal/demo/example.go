@@ -12,10 +12,11 @@ import (
 //go:embed example
 var example embed.FS
 
-// addFiles copies a folder of the example into the clone, for this run's registry and date.
+// addFiles copies a folder of the example into the clone, for this run's servers and date.
 func (d *demo) addFiles(folder string) error {
 	localize := strings.NewReplacer(
 		"registry.example.com", d.registry,
+		"http://metrics.example.com", d.metrics,
 		"2099-01-01", time.Now().AddDate(0, 0, 3).Format(time.DateOnly),
 	)
 	root := "example/" + folder

@@ -3,23 +3,31 @@ package demo
 import (
 	"net"
 	"net/http"
+	"net/http/httptest"
 )
 
 // addPipelines leaves a pipeline in each of the states that a dashboard has to show.
 func (d *demo) addPipelines() {
-	d.chapter("Adding four more pipelines to look at")
+	d.chapter("Adding five more pipelines to look at")
+	metrics := httptest.NewServer(latencies())
+	d.metrics, d.closers = metrics.URL, append(d.closers, metrics.Close)
 	if !d.failed() {
 		d.check(d.addFiles("more"))
 	}
-	for _, image := range []string{"billing:3.4.0", "coupons:0.9.0 --broken", "mail:1.7.2", "search:2.0.1"} {
+	for _, image := range []string{"billing:3.4.0", "coupons:0.9.0 --broken", "gateway:2.2.0", "mail:1.7.2", "search:2.0.1"} {
 		d.quietly("push-image " + image)
 	}
-	d.run(`git add . && git commit -qm "Add four services" && git push -q`)
+	d.run(`git add . && git commit -qm "Add five services" && git push -q`)
 	d.await("mail", "prod", state{proposed: "r1"})
 	d.quietly(merge("mail", "r1"))
 	d.await("mail", "prod", state{release: "r1", phase: passed})
 	d.quietly("push-image mail:1.8.0")
 	d.await("mail", "prod", state{proposed: "r2"})
+	d.say("The gateway goes out in waves, judged by made-up latencies. %s will be too slow on the first.", slowVersion)
+	d.quietly("sluice wait gateway live r1 --interval 500ms")
+	d.run("push-image gateway:" + slowVersion)
+	d.runExpecting(1, "sluice wait gateway live r2 --interval 500ms")
+	d.await("gateway", "live", state{release: "r1", phase: rolledBack, health: "Healthy"})
 	d.await("search", "staging", state{phase: "Soaking"})
 	d.await("billing", "prod", state{waitsFor: "Window"})
 	d.await("coupons", "dev", state{phase: "Failed"})
@@ -59,6 +67,7 @@ Look around:
 
   sluice why billing prod
   sluice logs coupons dev
+  sluice logs gateway live
   sluice history shop
   sluice diff mail prod
   kubectl --kubeconfig ../keys/prod.kubeconfig get pods --all-namespaces

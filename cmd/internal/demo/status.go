@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// state is what `sluice status -o json` says of a stage and its one cluster. Empty fields of a wanted state match anything.
+// state is what `sluice status -o json` says of a stage and its first cluster. Empty fields of a wanted state match anything.
 type state struct {
 	release, phase, health string
 	// waitsFor is one of the reasons for waiting, and proposed the release on a promotion branch.

@@ -21,7 +21,7 @@ func (d *demo) setUp() {
 	d.run("cat sluice/pipelines/shop/pipeline.yaml")
 	d.run(`git add . && git commit -qm "Add the shop" && git push -qu origin main`)
 	for _, name := range clusters {
-		command := fmt.Sprintf("sluice cluster add %[1]s --key-file ../keys/%[1]s --push", name)
+		command := fmt.Sprintf("sluice cluster add %[1]s --label tier=%[1]s --key-file ../keys/%[1]s --push", name)
 		d.announce(command)
 		d.quietly(command) // It prints how to start the controller, which comes next.
 	}
