@@ -70,6 +70,7 @@ func (a *app) check(ctx context.Context, base string, offline bool) (*checked, e
 	if result.validation, err = a.validate(ctx, t, s, offline); err != nil {
 		return nil, err
 	}
+	defer a.activity.begin("Comparing with "+cmp.Or(base, s.Branch), 0).end()
 	c, err := a.compare(ctx, s, t, cmp.Or(base, s.Branch))
 	if err == nil {
 		result.Base = c.base

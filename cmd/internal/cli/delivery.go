@@ -101,6 +101,8 @@ func (a *app) newDeliveryReport(ctx context.Context, only string, days int, ever
 	}
 	r, now := &deliveryReport{Days: days, Stages: []stageFigures{}}, time.Now()
 	var all []delivery.Rollout
+	work := a.activity.begin("Reading the history of pipelines", len(names))
+	defer work.end()
 	for _, name := range names {
 		if errs := s.Definitions.Pipelines[name].Errors; len(errs) > 0 {
 			a.log.line("warning: pipeline %s is left out: %v", name, errs[0])
@@ -109,6 +111,7 @@ func (a *app) newDeliveryReport(ctx context.Context, only string, days int, ever
 		if err != nil {
 			return nil, err
 		}
+		work.step()
 		for _, stage := range delivery.Stages(in, name) {
 			if stage.Final || every {
 				all = append(all, stage.Rollouts...)

@@ -67,5 +67,6 @@ func (a *app) review(ctx context.Context, v *view, named, cluster string) (*prop
 	if err != nil {
 		return nil, err
 	}
+	defer a.activity.begin("Rendering "+v.key.String(), 0).end()
 	return proposer.DescribeOn(ctx, v.snapshot, v.input, v.key, promotion, cluster)
 }

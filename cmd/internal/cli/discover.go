@@ -33,7 +33,9 @@ func (a *app) discoverCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		work := a.activity.begin("Asking the sources of "+p.Name, 0)
 		d := renderer.Sources.Discover(ctx, p)
+		work.end()
 		if err = ctx.Err(); err == nil && output.json() {
 			err = a.out.json(d)
 		} else if err == nil {

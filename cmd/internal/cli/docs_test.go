@@ -3,6 +3,8 @@ package cli
 import (
 	"flag"
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -40,5 +42,33 @@ func TestDocsMatchTheCommands(t *testing.T) {
 		must(0, os.WriteFile(file, []byte(prose+mark+generated), 0o644))
 	} else if written != generated {
 		t.Errorf("docs/commands.md is out of date; run: go test ./cmd/internal/cli -run TestDocs -update")
+	}
+}
+
+// A command starts a line of a block or a span of code, and ends where the shell or the span takes over.
+var shownCommand = regexp.MustCompile("(?m)(?:^ *(?:- |- run: )?|`|&& )sluice ([a-z][^`#|>&\n]*)")
+
+func TestDocsShowOnlyCommandsAndFlagsThatExist(t *testing.T) {
+	root, shown := new(app).rootCommand(), 0
+	root.InitDefaultCompletionCmd()
+	for _, page := range append(must(filepath.Glob("../../../docs/*.md")), "../../../README.md") {
+		for _, match := range shownCommand.FindAllStringSubmatch(string(must(os.ReadFile(page))), -1) {
+			shown++
+			cmd, rest, err := root.Find(strings.Fields(match[1]))
+			if err != nil || cmd == root || cmd.HasSubCommands() && len(rest) > 0 && cmd.Name() != "completion" {
+				t.Errorf("%s: there is no command %q", filepath.Base(page), match[1])
+				continue
+			}
+			cmd.InitDefaultHelpFlag()
+			for _, word := range rest {
+				word, _, _ = strings.Cut(word, "=")
+				if name, isFlag := strings.CutPrefix(word, "--"); isFlag && cmd.Flag(name) == nil {
+					t.Errorf("%s: %s has no flag %s", filepath.Base(page), cmd.CommandPath(), word)
+				}
+			}
+		}
+	}
+	if shown == 0 {
+		t.Error("no command was found in the docs")
 	}
 }

@@ -91,7 +91,9 @@ It exits with 1 if a check fails.`,
 			return errors.New("--namespace goes with --kubeconfig or --context")
 		}
 		d := &doctor{app: a}
-		if err := d.examine(cmd.Context(), *cluster, in); err != nil {
+		work := a.activity.begin("Checking the set-up", 0)
+		err = d.examine(cmd.Context(), *cluster, in)
+		if work.end(); err != nil {
 			return err
 		}
 		return d.report(output.json())

@@ -103,6 +103,14 @@ func (v *view) stoppedUpstream(stage *spec.Stage, r spec.Release) (o outcome, st
 	return ends[0], true
 }
 
+// failureUpstream says where a release has failed on its way to the stage, or nothing.
+func (v *view) failureUpstream(r spec.Release) string {
+	if o, _ := v.stoppedUpstream(v.stage, r); o.Result == "Failed" {
+		return o.Message
+	}
+	return ""
+}
+
 // joinedLater is rule 5: a newcomer has no say on an older release, as long as another cluster has.
 func joinedLater(m plan.Decision, members []plan.Decision, r spec.Release) bool {
 	counts := func(d plan.Decision) bool { return d.Facts == nil || d.Facts.First.Compare(r.Name) <= 0 }

@@ -70,13 +70,15 @@ func (a *app) historyCommand() *cobra.Command {
 		if t.view, err = a.look(cmd.Context(), args[0], *stage); err != nil {
 			return err
 		}
+		work := a.activity.begin("Reading the history of "+args[0], 0)
+		defer work.end()
 		if err := t.gather(cmd.Context(), a.remote); err != nil {
 			return err
 		}
 		if err := t.addMerges(cmd.Context(), a.remote); err != nil {
 			a.log.line("warning: pull requests and approvals are left out: %v", err)
 		}
-		if output.json() {
+		if work.end(); output.json() {
 			return a.out.json(map[string][]event{"events": list(t.events)})
 		}
 		var rows [][]string

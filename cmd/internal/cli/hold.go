@@ -19,6 +19,21 @@ func (k *kubeFlags) brake() (reconciler.Brake, error) {
 	return reconciler.Brake{Kubernetes: config, Namespace: k.namespace}, nil
 }
 
+// unholdLine repeats the flags that chose the cluster. Without them it would lift a hold on another.
+func (k *kubeFlags) unholdLine(key status.StageKey) string {
+	words := []string{"sluice", "unhold", key.Pipeline, key.Stage}
+	if k.kubeconfig != "" {
+		words = append(words, "--kubeconfig", k.kubeconfig)
+	}
+	if k.context != "" {
+		words = append(words, "--context", k.context)
+	}
+	if k.namespace != reconciler.DefaultNamespace {
+		words = append(words, "--namespace", k.namespace)
+	}
+	return shellLine(words...)
+}
+
 func (a *app) holdCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "hold PIPELINE STAGE",
@@ -27,7 +42,8 @@ func (a *app) holdCommand() *cobra.Command {
 It needs no Git, only the right to update Secrets in the controller's namespace.`,
 		Example: `  sluice hold shop prod --context prod-eu --reason "incident 4711"
   sluice hold shop prod --context prod-eu --rollback`,
-		Args: arguments(2, 2),
+		Args:              arguments(2, 2),
+		ValidArgsFunction: a.completeNames,
 	}
 	var kube kubeFlags
 	kube.bind(cmd.Flags())
@@ -43,7 +59,7 @@ It needs no Git, only the right to update Secrets in the controller's namespace.
 		if err != nil {
 			return err
 		}
-		a.out.line("%s is held on %s. Lift the hold with: sluice unhold %s %s", key, gitstate.Redact(brake.Kubernetes.Host), key.Pipeline, key.Stage)
+		a.out.line("%s is held on %s. Lift the hold with: %s", key, gitstate.Redact(brake.Kubernetes.Host), kube.unholdLine(key))
 		if *rollback {
 			a.out.line("Its controller now goes back to %s.", back)
 		}

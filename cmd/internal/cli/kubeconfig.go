@@ -12,8 +12,9 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Short: "Print a kubeconfig that logs in to a cluster through Pinniped",
 		Long: `Prints a kubeconfig without any credential. It runs the pinniped CLI, with the issuer that config.yaml names.
 It exits with 1, and says why, if the cluster has none.`,
-		Example: "  sluice kubeconfig edge-1 > ~/.kube/edge-1",
-		Args:    arguments(1, 1),
+		Example:           "  sluice kubeconfig edge-1 > ~/.kube/edge-1",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: a.complete("CLUSTER"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			s, err := a.read(cmd.Context())
 			if err != nil {

@@ -69,7 +69,10 @@ func (a *app) logsCommand() *cobra.Command {
 func (a *app) readLogs(ctx context.Context, v *view, query logQuery) ([]clusterLog, error) {
 	clusters, err := chooseClusters(v.snapshot.Definitions, v.key, query.cluster)
 	var found []clusterLog
+	work := a.activity.begin("Reading the logs of clusters", len(clusters))
+	defer work.end()
 	for _, cluster := range clusters {
+		work.step()
 		if query.cluster == "" && v.snapshot.Reports[cluster].Trust == status.NotEnrolled {
 			continue
 		}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,6 +19,8 @@ import (
 type printer struct {
 	w                io.Writer
 	terminal, colour bool
+	// activity shares the terminal, and steps aside for what is printed.
+	activity *activity
 	// err is the first failure to write.
 	err error
 }
@@ -28,10 +31,18 @@ func newPrinter(w io.Writer) *printer {
 	return &printer{w: w, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
 }
 
+// width is that of the terminal, in characters.
+func (p *printer) width() (width int) {
+	if file, isFile := p.w.(*os.File); isFile {
+		width, _, _ = term.GetSize(int(file.Fd()))
+	}
+	return cmp.Or(width, 80)
+}
+
 // raw is for files, whose encoder has escaped what needs it.
 func (p *printer) raw(text string) {
 	if p.err == nil {
-		_, p.err = io.WriteString(p.w, text)
+		p.activity.aside(func() { _, p.err = io.WriteString(p.w, text) })
 	}
 }
 

@@ -111,6 +111,9 @@ func (v *view) promote(promotion spec.Promotion, title string) (*edit, error) {
 	}
 	if promotion.Override != "" {
 		e.details = append(e.details, "Override: "+oneLine(promotion.Override))
+		if failure := v.failureUpstream(r); failure != "" {
+			e.warnings = append(e.warnings, "the override ignores a failure: "+failure)
+		}
 	}
 	e.review = func(ctx context.Context, p *propose.Proposer) (*propose.Review, error) {
 		return p.Describe(ctx, v.snapshot, v.input, v.key, promotion)

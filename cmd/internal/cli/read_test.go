@@ -36,6 +36,9 @@ func TestWrongCalls(t *testing.T) {
 	run(t, 2, "status", "-C", t.TempDir()).says("--repo URL")
 	run(t, 0, "version").says("sluice ")
 	run(t, 0, "__complete", "-C", w.repo.Clone, "why", "shop", "p").says("prod\n").omits("dev")
+	run(t, 0, "__complete", "-C", w.repo.Clone, "hold", "s").says("shop\n")
+	run(t, 0, "__complete", "-C", w.repo.Clone, "logs", "shop", "prod", "--cluster", "p").says("prod\n")
+	run(t, 0, "__complete", "-C", w.repo.Clone, "history", "shop", "--stage", "d").says("dev\n")
 }
 
 func TestStatus(t *testing.T) {

@@ -28,6 +28,8 @@ type remote struct {
 	// seenFile keeps the sequence numbers of rule 15 between runs. It is empty without a cache.
 	seenFile string
 	seen     gitstate.Sequences
+	// tried says that the first read, which may have to fetch everything, has begun.
+	tried bool
 }
 
 // keyring also gives the reason for which the repository's address is not known, if it is not.
@@ -90,6 +92,10 @@ func (a *app) read(ctx context.Context, others ...string) (*gitstate.Snapshot, e
 	r, err := a.open(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if !r.tried {
+		r.tried = true
+		defer a.activity.begin("Reading "+gitstate.Redact(r.url), 0).end()
 	}
 	s, err := r.Read(ctx, func(d *spec.Definitions) []string { return append(sortedKeys(d.Clusters), others...) })
 	if err != nil {

@@ -70,6 +70,7 @@ func (a *app) render(ctx context.Context, key status.StageKey, wanted string, ta
 	if err != nil {
 		return nil, err
 	}
+	defer a.activity.begin("Rendering "+key.String(), 0).end()
 	clusters, err := chooseClusters(t.defs, key, wanted)
 	if err != nil {
 		return nil, err

@@ -34,6 +34,7 @@ var errNegative = negative{}
 type app struct {
 	// out takes the answer, and log takes notes, warnings and errors.
 	out, log *printer
+	activity *activity
 	flags    globalFlags
 
 	clone    *clone
@@ -50,9 +51,18 @@ type globalFlags struct {
 	allowHTTP                  bool
 }
 
+func newApp(stdout, stderr io.Writer) *app {
+	a := &app{out: newPrinter(stdout), log: newPrinter(stderr)}
+	if a.log.terminal {
+		a.activity = &activity{w: stderr, width: a.log.width}
+		a.out.activity, a.log.activity = a.activity, a.activity
+	}
+	return a
+}
+
 // Run carries out one command line, without the program's name, and returns the exit status.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	a := &app{out: newPrinter(stdout), log: newPrinter(stderr)}
+	a := newApp(stdout, stderr)
 	defer func() {
 		for _, release := range slices.Backward(a.closers) {
 			release()
@@ -120,6 +130,7 @@ Exit status: 0 fine, 1 a negative answer (invalid, blocked, failed), 2 a wrong c
 	addGroup(root, "Run clusters", a.clusterCommand(), a.doctorCommand(), a.controllerCommand(), a.holdCommand(), a.unholdCommand())
 	root.AddCommand(a.versionCommand())
 	onlyCommands(root)
+	a.completeFlags(root)
 	return root
 }
 

@@ -52,6 +52,9 @@ On any other it is read-only and asks no one to log in, so put access control in
 			return err
 		}
 		options.Git, options.Name, options.Renderer = dashboardGit{r.Repository, a}, gitstate.Redact(r.url), *renderer
+		if *secretDir == "" {
+			options.PullRequests = r.pullRequests
+		}
 		options.Warn = func(err error) { a.log.line("warning: %v; trying again", err) }
 		return a.serveDashboard(ctx, *listen, options)
 	}

@@ -8,10 +8,11 @@ import (
 
 func (a *app) unholdCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "unhold PIPELINE STAGE",
-		Short:   "Lift a hold, after which changes made by hand are repaired as drift",
-		Example: "  sluice unhold shop prod --context prod-eu",
-		Args:    arguments(2, 2),
+		Use:               "unhold PIPELINE STAGE",
+		Short:             "Lift a hold, after which changes made by hand are repaired as drift",
+		Example:           "  sluice unhold shop prod --context prod-eu",
+		Args:              arguments(2, 2),
+		ValidArgsFunction: a.completeNames,
 	}
 	var kube kubeFlags
 	kube.bind(cmd.Flags())

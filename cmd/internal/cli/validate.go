@@ -76,13 +76,17 @@ func (a *app) validate(ctx context.Context, t *tree, s *gitstate.Snapshot, offli
 		return validation{}, err
 	}
 	var trials []*trial
+	work := a.activity.begin("Rendering pipelines", len(t.defs.Pipelines))
+	defer work.end()
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(2 * runtime.GOMAXPROCS(0))
 	for _, name := range sortedKeys(t.defs.Pipelines) {
 		if p := t.defs.Pipelines[name]; len(p.Errors) == 0 {
 			next := &trial{tree: t, snapshot: s, renderer: renderer, pipeline: p, offline: offline}
 			trials = append(trials, next)
-			group.Go(func() error { return next.run(ctx) })
+			group.Go(func() error { defer work.step(); return next.run(ctx) })
+		} else {
+			work.step()
 		}
 	}
 	if err := group.Wait(); err != nil {

@@ -174,6 +174,10 @@ func (v *view) latest() *spec.Release {
 
 // obstacle says why a release is not one that the stage could take.
 func (v *view) obstacle(r spec.Release) string {
+	// A gate names only the stage before, which will never see a release that failed further up.
+	if failure := v.failureUpstream(r); failure != "" && !slices.ContainsFunc(v.stage.Upstream(), func(name string) bool { return v.plan.Failed(name, r) }) {
+		return failure
+	}
 	var reasons []string
 	for _, g := range closedGates(v.input, v.key, spec.Promotion{Release: r}) {
 		if slices.Contains([]status.Reason{status.ReasonUpstream, status.ReasonRejected, status.ReasonFailed, status.ReasonInvalid}, g.Reason) {

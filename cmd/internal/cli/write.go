@@ -111,6 +111,7 @@ func (w *writer) deliver(ctx context.Context, s *gitstate.Snapshot, e *edit) err
 		e.details = append(e.details, "Reason: "+oneLine(w.reason))
 	}
 	change := gitstate.Change{Files: e.files, Message: joinText("\n\n", e.title, strings.Join(e.details, "\n"))}
+	defer w.activity.begin(e.title, 0).end()
 	if !w.push {
 		return w.submit(ctx, s, proposer, e, change)
 	}

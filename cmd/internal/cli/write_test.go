@@ -33,6 +33,17 @@ func TestPromote(t *testing.T) {
 	w.sluice(0, "promote shop prod --push").says("Nothing to change")
 }
 
+func TestAFailureFurtherUpIsNamed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.commit(pipelineFile, strings.Replace(w.files[pipelineFile], "- name: prod\n      after: [dev]",
+		"- {name: review, after: [dev], gate: true, promotion: auto}\n    - name: prod\n      after: [review]", 1))
+	w.deploy("dev", w.cut(1), status.Failed)
+	w.sluice(1, "why shop prod").says("r1 (api 1.1.0) has failed shop/dev")
+	w.sluice(1, "promote shop prod").says("r1 (api 1.1.0) has failed shop/dev")
+	w.sluice(0, "promote shop prod r1 --override incident --dry-run").says("warning: the override ignores a failure")
+}
+
 func TestHotfix(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
