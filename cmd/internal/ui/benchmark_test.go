@@ -53,6 +53,7 @@ func BenchmarkPages(b *testing.B) {
 	for _, page := range [][2]string{
 		{"overview", "/"}, {"search", "/?q=prod-7+failed"}, {"pipeline", "/pipelines/app-0"}, {"deployment", "/pipelines/app-0/prod/prod-7"},
 		{"clusters", "/clusters"}, {"cluster", "/clusters/dev"}, {"delivery", "/delivery?stages=all"},
+		{"change", "/changes/rollback/app-1/prod"},
 	} {
 		b.Run(page[0], func(b *testing.B) {
 			var slowest time.Duration

@@ -81,7 +81,9 @@ func TestButtonsOpenPullRequestsOnGitea(t *testing.T) {
 			t.Errorf("%s opened %q", verb, newest.Title)
 		}
 		b.follow(".crumbs a[href='/pipelines/shop']")
+		b.see("#requests", title+" by "+user.Name)
 	}
+	b.until("document.querySelectorAll('#requests li').length === 3")
 	if strings.Contains(get(address).body, user.Token) {
 		t.Error("the page shows the token")
 	}

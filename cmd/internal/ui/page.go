@@ -24,7 +24,7 @@ var pages = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"link": link, "versions": versions, "some": some, "count": count, "clip": clip, "exact": exact, "relative": relative,
 		"span": delivery.Span, "plain": plain, "diffLines": diffLines, "pullRequestName": pullRequestName, "explain": explain,
-		"deploymentMark": deploymentMark, "verificationMark": verificationMark, "join": strings.Join,
+		"deploymentMark": deploymentMark, "verificationMark": verificationMark, "join": strings.Join, "pieces": pieces,
 	}).ParseFS(files, "pages/*.html"))
 })
 
@@ -63,7 +63,7 @@ func missing(format string, args ...any) page {
 func (s *Server) page(build func(*http.Request, *fleet) page) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		now := s.state.Load()
-		around := frame{Repository: s.options.Name, ReadOnly: s.ReadOnly(), Outage: now.err, Read: now.read}
+		around := frame{Repository: s.options.Name, ReadOnly: s.ReadOnly(), Outage: now.outage(time.Now(), s.options.Interval), Read: now.read}
 		if now.fleet == nil {
 			around.page = page{template: "notice", status: http.StatusServiceUnavailable, Title: "Reading the repository",
 				data: notice{"Reading the repository", "This page fills in as soon as the repository has been read."}}

@@ -102,6 +102,7 @@ func (s *Server) submitPage(r *http.Request, f *fleet) page {
 			out.status, v.Problem = http.StatusBadGateway, err.Error()
 		} else {
 			v.Result = &result
+			s.submitted.Add(1)
 		}
 	}
 	return out

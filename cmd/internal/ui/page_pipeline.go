@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"sluice.dev/sluice/gitstate/forge"
 	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/gitstate/status"
 	"sluice.dev/sluice/reconciler/plan"
@@ -20,6 +21,9 @@ type pipelineView struct {
 	Across, Down graph
 	Timeline     []releaseRow
 	Pager        pager
+	// Requests are the open pull requests that people have made.
+	Requests    []forge.PullRequest
+	RequestsErr error
 }
 
 // releaseRow is one release's way through the stages.
@@ -45,6 +49,7 @@ func (s *Server) pipelinePage(r *http.Request, f *fleet) page {
 		return missing("The repository has no pipeline %q.", r.PathValue("pipeline"))
 	}
 	v := pipelineView{pipeline: p, Buttons: !s.ReadOnly() && len(p.Def.Errors) == 0, Across: newGraph(p.Stages, false), Down: newGraph(p.Stages, true)}
+	v.Requests, v.RequestsErr = s.loadRequests(f, p)
 	decided := plan.Decide(f.input, p.Name)
 	var releases []spec.Release
 	releases, v.Pager = paged(r, "page", releasesAPage, p.Releases)

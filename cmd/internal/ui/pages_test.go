@@ -28,7 +28,8 @@ func TestABusyFleet(t *testing.T) {
 }
 
 func clickThrough(b *tab) {
-	b.see("#concerns li:first-child", "Rolled back", "checkout/prod", "back to r8 on prod-canary")
+	b.see("#concerns li:first-child", "Rolled back", "checkout/prod", "back to r8 on prod-canary, from r9")
+	b.until("!document.querySelector('#pipeline-checkout').innerText.includes('r8 waits')")
 	b.see("#concerns", "r10 waits for the merge of pull request #214")
 	b.see("#pipeline-ledger", "r13 waits: Window")
 	b.follow("#pipeline-checkout a.name")

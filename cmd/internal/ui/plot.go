@@ -49,7 +49,8 @@ type segment struct{ From, To point }
 
 func newMetricView(log status.MetricLog) metricView {
 	v := metricView{Metric: log.Metric, Earlier: max(0, len(log.Measurements)-mostMeasurements)}
-	if v.Measurements = log.Measurements[v.Earlier:]; len(v.Measurements) > 0 {
+	// One measurement without a number, such as a Job's, leaves nothing to draw.
+	if v.Measurements = log.Measurements[v.Earlier:]; len(v.Measurements) > 1 || len(v.Measurements) == 1 && numbers(v.Measurements[0].Value) != nil {
 		v.Plot = newPlot(v.Measurements)
 	}
 	return v

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/forge"
 	"sluice.dev/sluice/gitstate/status"
 	"sluice.dev/sluice/reconciler/sources"
 	"sluice.dev/sluice/templates/diff"
@@ -31,6 +32,8 @@ type Options struct {
 	Renderer sources.Renderer
 	// Changes is behind the buttons. They exist only if it is set and the listener is on loopback.
 	Changes Changes
+	// PullRequests lists the open ones, which Git does not know. It may be nil.
+	PullRequests func(context.Context, *gitstate.Snapshot) ([]forge.PullRequest, error)
 	// Interval is the time between two reads of the repository.
 	Interval    time.Duration
 	Kubeconfigs bool
@@ -46,10 +49,13 @@ type Server struct {
 	// secret signs the changes that have been shown.
 	secret []byte
 
-	reading sync.Mutex
-	state   atomic.Pointer[state]
-	logs    *background[[]status.Log]
-	diffs   *background[diff.Result]
+	reading  sync.Mutex
+	state    atomic.Pointer[state]
+	logs     *background[[]status.Log]
+	diffs    *background[diff.Result]
+	requests *background[requests]
+	// submitted counts the changes that buttons have made.
+	submitted atomic.Int64
 }
 
 // state is the last fleet that could be read, or nil, and what has gone wrong since.
@@ -57,6 +63,17 @@ type state struct {
 	fleet *fleet
 	read  time.Time
 	err   error
+}
+
+// overdue is how long a read may take before pages say how old they are. Its own deadline is minutes away.
+const overdue = 30 * time.Second
+
+// outage says why the fleet is not current, or nil.
+func (s *state) outage(now time.Time, interval time.Duration) error {
+	if s.err == nil && s.fleet != nil && now.Sub(s.read) > interval+overdue {
+		return errors.New("the latest read has not ended yet")
+	}
+	return s.err
 }
 
 // New makes a server for a listener. It reads nothing yet.
@@ -77,7 +94,7 @@ func (s *Server) ReadOnly() bool { return s.options.Changes == nil }
 func (s *Server) Serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	var work sync.WaitGroup
-	s.logs, s.diffs = newBackground[[]status.Log](ctx), newBackground[diff.Result](ctx)
+	s.logs, s.diffs, s.requests = newBackground[[]status.Log](ctx), newBackground[diff.Result](ctx), newBackground[requests](ctx)
 	server := &http.Server{
 		Handler: s.guard(s.routes()), BaseContext: func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,

@@ -21,8 +21,9 @@ func (s *stage) sumUp() {
 				s.Reached++
 			}
 		}
+		// A cluster that may take nothing has its own release as the target, and that one waits for nothing.
 		var target spec.ReleaseName
-		if m.Target != nil {
+		if m.Target != nil && (m.Current == nil || !m.Target.Same(m.Current.Release)) {
 			target = m.Target.Name
 		}
 		for _, wait := range m.Waiting {
@@ -59,6 +60,8 @@ func (s *stage) Next() string {
 		return "paused"
 	case len(s.Gates) > 0 && !s.Gates[0].Release.IsZero():
 		return fmt.Sprintf("%s waits: %s", s.Gates[0].Release, s.Gates[0].Reason)
+	case len(s.Gates) > 0 && s.Mark.Tone < busy:
+		return fmt.Sprintf("waits: %s", s.Gates[0].Reason)
 	}
 	return ""
 }
@@ -85,6 +88,12 @@ func (s *stage) concerns() []concern {
 		text := fmt.Sprintf("%s on %s", worst.Current.Release.Name, some(troubled))
 		if worst.Current.Cause.IsRollback() {
 			text = "back to " + text
+			if all := worst.Facts.Deployments; len(all) > 1 {
+				text += ", from " + all[1].Release.Name.String()
+				if why := explain(&all[1]); why != "" && worst.Message == "" {
+					text += ": " + why
+				}
+			}
 		}
 		if worst.Message != "" {
 			text += ": " + worst.Message

@@ -89,6 +89,24 @@ func relative(t time.Time) string {
 	return "in " + span
 }
 
+// piece is a part of a message. Code was in backquotes, as commands are.
+type piece struct {
+	Text string
+	Code bool
+}
+
+func pieces(message string) []piece {
+	parts := strings.Split(message, "`")
+	if len(parts)%2 == 0 {
+		return []piece{{Text: message}}
+	}
+	list := make([]piece, len(parts))
+	for i, part := range parts {
+		list[i] = piece{part, i%2 == 1}
+	}
+	return list
+}
+
 // terminalCodes are the colours and cursor moves that programs print.
 var terminalCodes = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]`)
 
