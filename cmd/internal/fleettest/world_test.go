@@ -205,7 +205,8 @@ func (w *world) serveDashboard() func(path string) string {
 	w.Cleanup(running.Wait)
 	_, address, _ := strings.Cut(strings.TrimSpace(must(bufio.NewReader(said).ReadString('\n'))), " at ")
 	return func(path string) string {
-		response := must(http.Get(address + path))
+		response, err := http.Get(address + path)
+		check(err)
 		defer func() { _ = response.Body.Close() }()
 		if response.StatusCode != http.StatusOK {
 			return response.Status

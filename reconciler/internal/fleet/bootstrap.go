@@ -17,10 +17,9 @@ import (
 	"sluice.dev/sluice/gitstate/status"
 )
 
-const (
-	resourceSetType  corev1.SecretType = "addons.cluster.x-k8s.io/resource-set"
-	digestAnnotation                   = "sluice.dev/digest"
-)
+const resourceSetType corev1.SecretType = "addons.cluster.x-k8s.io/resource-set"
+
+const digestAnnotation = "sluice.dev/digest"
 
 var errNoResourceSets = faultf("no controller can be delivered: the ClusterResourceSet CRD is missing; it is found without a restart")
 
