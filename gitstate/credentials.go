@@ -1,12 +1,11 @@
 package gitstate
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"strings"
 
 	"sluice.dev/sluice/gitstate/internal/wire"
+	"sluice.dev/sluice/gitstate/spec"
 )
 
 // Credentials are what it takes to reach one repository.
@@ -30,11 +29,10 @@ type CredentialFunc func(ctx context.Context, url string) (Credentials, error)
 // CredentialsFromSecret reads a Kubernetes Secret's data, under the key names of Flux or Argo CD.
 // It ignores other keys.
 func CredentialsFromSecret(data map[string][]byte) (Credentials, error) {
-	// A value made with echo or an editor ends in a newline, and may start with a byte order mark.
 	text := func(keys ...string) string {
 		for _, key := range keys {
-			if value := bytes.TrimSpace(bytes.TrimPrefix(data[key], []byte("\ufeff"))); len(value) > 0 {
-				return strings.ReplaceAll(string(value), "\r\n", "\n")
+			if value := spec.Credential(data[key]); value != "" {
+				return value
 			}
 		}
 		return ""

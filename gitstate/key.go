@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"sluice.dev/sluice/gitstate/internal/objects"
+	"sluice.dev/sluice/gitstate/spec"
 )
 
 // signatureNamespace is the one that git signs and verifies in.
@@ -35,7 +36,7 @@ func NewKey() (*Key, error) {
 // ParseKey reads a private key as ssh-keygen writes it.
 func ParseKey(openssh []byte) (*Key, error) {
 	const advice = `make one with: ssh-keygen -t ed25519 -N ""`
-	parsed, err := ssh.ParseRawPrivateKey(bytes.TrimSpace(bytes.TrimPrefix(openssh, []byte("\ufeff"))))
+	parsed, err := ssh.ParseRawPrivateKey([]byte(spec.Credential(openssh)))
 	switch private := parsed.(type) {
 	case *ed25519.PrivateKey:
 		return keyFrom(*private)

@@ -141,7 +141,7 @@ func parseFacts(cluster string, tip *objects.Tip, s seal, previous, written fact
 			return previous, err
 		}
 		if total += weights[path]; total > statusfile.MaxWeight {
-			return previous, fmt.Errorf("its files have more than the limit of %d YAML entries in all", statusfile.MaxWeight)
+			return previous, fmt.Errorf("its files take more than the limit of %d MiB of memory", statusfile.MaxWeight>>20)
 		}
 	}
 	if sameHeader && maps.Equal(now.Stages, old.Stages) && maps.Equal(now.Watches, old.Watches) {

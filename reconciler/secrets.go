@@ -16,6 +16,7 @@ import (
 
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
 	"sluice.dev/sluice/reconciler/sources"
 )
 
@@ -165,7 +166,7 @@ func (s *secrets) forgeToken(ctx context.Context) (string, error) {
 
 func (s *secrets) webhookToken(ctx context.Context) (string, error) {
 	data, err := s.webhook.get(ctx)
-	return strings.TrimSpace(string(data["token"])), err
+	return spec.Credential(data["token"]), err
 }
 
 // hostOf also reads the form git@host:path.

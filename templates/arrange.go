@@ -70,6 +70,12 @@ func arrange(objects []*manifest.Object, namespace string) error {
 		case custom[kind] == "Cluster" || slices.Contains(builtin.clusterWide, kind.Kind):
 			id.namespace = ""
 			object.SetNamespace("")
+		default:
+			for _, known := range slices.Concat(builtin.namespaced, builtin.clusterWide) {
+				if strings.EqualFold(known, kind.Kind) {
+					return problem(object.Position, "there is no kind %s; write %s", kind.Kind, known)
+				}
+			}
 		}
 		if first, repeated := seen[id]; repeated {
 			other := ""

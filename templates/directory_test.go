@@ -97,7 +97,12 @@ func TestDirectoryFaults(t *testing.T) {
 	}
 	for name, c := range map[string]struct{ content, place, cause string }{
 		"indentation":     {configMap("c") + "data:\n  a: b\n  c: d\n e: f\n", ":8: ", "invalid YAML"},
-		"tab":             {configMap("c") + "data:\n\ta: b\n", ":6: ", "invalid YAML"},
+		"tab":             {configMap("c") + "data:\n\ta: b\n", ":6: ", "indented with a tab"},
+		"fence":           {"```yaml\n" + configMap("c") + "```\n", ":1: ", "Markdown fence"},
+		"no-break space":  {"apiVersion:\u00a0v1\nkind: Pod\n", ":1: ", "no-break space"},
+		"no-break indent": {configMap("c") + "data:\n\u00a0\u00a0a: b\n", ":6: ", "indented with no-break spaces"},
+		"kind's case":     {object("v1", "secret", "s"), ":1: ", "no kind secret; write Secret"},
+		"kind's period":   {object("v1", "Secret.", "s"), ":2: ", "kind must be one word"},
 		"repeated key":    {configMap("c") + configMap("d"), ":5: ", `"apiVersion" is repeated`},
 		"no kind":         {documents(configMap("c"), "apiVersion: v1\n"), ":6: ", "kind is missing"},
 		"no name":         {"apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: Secret}\n", ":4: ", "metadata.name is missing"},
@@ -118,6 +123,7 @@ func TestDirectoryFaults(t *testing.T) {
 		})
 	}
 	wantProblem(t, renderer, request(directory, files{"app/x/kustomization.yaml": "resources: []"}), "app/x/kustomization.yaml: ", "{kustomize: app/x}")
+	wantProblem(t, renderer, request(directory, files{"app/a.json": "{\n  // a: b\n  \"kind\": \"Pod\"\n}"}), "app/a.json:2: ", "JSON has no comments")
 	wantProblem(t, renderer, request(directory, files{"app/Chart.yaml": chartFile}), "app/Chart.yaml: ", "{chart: app}")
 }
 

@@ -75,6 +75,12 @@ func TestKustomizeLeavesGeneratorInputAlone(t *testing.T) {
 	}
 }
 
+func TestKustomizeReadsEnvFilesHoweverTheyAreSaved(t *testing.T) {
+	for _, env := range []string{"A=1\rB=2\r", "\ufeffA=1\r\nB=2", "\xff\xfeA\x00=\x001\x00\n\x00B\x00=\x002\x00"} {
+		wantYAML(t, request(kustomization, files{"app/kustomization.yaml": "configMapGenerator: [{name: c, envs: [a.env]}]", "app/a.env": env}), "A: \"1\"\n  B: \"2\"\n")
+	}
+}
+
 func TestKustomizeFaults(t *testing.T) {
 	const top = "app/kustomization.yaml"
 	secret := object("v1", "Secret", "s") + "stringData: {a: " + password + "}\n"

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -46,7 +45,7 @@ type app struct {
 
 func field(secret map[string][]byte, names ...string) string {
 	for _, name := range names {
-		if value := strings.TrimSpace(strings.TrimPrefix(string(secret[name]), "\ufeff")); value != "" {
+		if value := spec.Credential(secret[name]); value != "" {
 			return value
 		}
 	}

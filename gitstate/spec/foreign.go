@@ -23,50 +23,47 @@ func CountEntries(text []byte) (entries int) {
 	return entries
 }
 
-// itemWeight is how many keys take the memory of one list item, which may be a whole struct.
-const itemWeight = 4
-
 // DecodeForeign is yaml.Unmarshal for text that another party wrote, in time and memory that maxEntries bounds.
-// The weight is in proportion to the memory that the result can hold: 1 for a key and 4 for a list item.
-func DecodeForeign(text []byte, into any, maxEntries int) (weight int, err error) {
+func DecodeForeign(text []byte, into any, maxEntries int) error {
 	if CountEntries(text) > maxEntries {
-		return 0, fmt.Errorf("it has more than the limit of %d YAML entries", maxEntries)
+		return fmt.Errorf("it has more than the limit of %d YAML entries", maxEntries)
 	}
 	var root yaml.Node
-	scale := foreignScale{limit: maxEntries}
-	if err = yaml.Unmarshal(text, &root); err == nil && len(root.Content) > 0 {
-		if err = scale.weigh(root.Content[0], 0, false); err == nil {
+	err := yaml.Unmarshal(text, &root)
+	if err == nil && len(root.Content) > 0 {
+		if err = (&foreignCount{limit: maxEntries}).add(root.Content[0], 0, false); err == nil {
 			err = root.Decode(into)
 		}
 	}
 	if err != nil {
 		// The library lists every mismatch, and quotes keys whole.
-		return 0, fmt.Errorf("%.300s", err.Error())
+		return fmt.Errorf("%.300s", err.Error())
 	}
-	return scale.weight, nil
+	return nil
 }
 
-type foreignScale struct{ limit, entries, weight int }
+type foreignCount struct{ limit, entries int }
 
-// weigh counts a value as if its aliases were written out.
-func (s *foreignScale) weigh(node *yaml.Node, depth int, aliased bool) error {
+// add counts a value as if its aliases were written out.
+func (c *foreignCount) add(node *yaml.Node, depth int, aliased bool) error {
 	line := node.Line
 	aliased, node = aliased || node.Kind == yaml.AliasNode, resolve(node)
-	entries, weight := len(node.Content)/2, 1
-	if node.Kind == yaml.SequenceNode {
-		entries, weight = len(node.Content), itemWeight
-	} else if aliased {
-		entries += len(node.Value) / 64
+	switch {
+	case node.Kind == yaml.SequenceNode:
+		c.entries += len(node.Content)
+	case node.Kind == yaml.MappingNode:
+		c.entries += len(node.Content) / 2
+	case aliased:
+		c.entries += len(node.Value) / 64
 	}
-	s.entries, s.weight = s.entries+entries, s.weight+entries*weight
 	switch {
 	case depth > maxDepth:
 		return fmt.Errorf("line %d: values are nested more than %d levels deep, or an alias contains itself", line, maxDepth)
-	case s.entries > s.limit:
-		return fmt.Errorf("line %d: with aliases written out, it has more than the limit of %d YAML entries", line, s.limit)
+	case c.entries > c.limit:
+		return fmt.Errorf("line %d: with aliases written out, it has more than the limit of %d YAML entries", line, c.limit)
 	}
 	for _, child := range node.Content {
-		if err := s.weigh(child, depth+1, aliased); err != nil {
+		if err := c.add(child, depth+1, aliased); err != nil {
 			return err
 		}
 	}

@@ -88,26 +88,40 @@ func (d *decoder) parse(data []byte) ([]*yaml.Node, bool) {
 	return roots, true
 }
 
-// explainSyntax finds the faulty line. The parser names the start of the
-// enclosing block, so this looks for the shortest prefix that fails the same way.
-func explainSyntax(text []byte, failure error) (int, string) {
+// Slip looks for a common slip in a text that a YAML parser refused at a line, since parsers name none of them.
+// The line that it gives is 0 if there is none.
+func Slip(text []byte, refused int) (line int, cause string) {
 	if at := conflictMarker.FindIndex(text); at != nil {
 		return lineAt(text, at[0]), "the file holds an unresolved merge conflict"
 	}
 	if at := noBreakSpace.FindIndex(text); at != nil {
 		return lineAt(text, at[0]), "invalid YAML: the line has a no-break space, as text copied from a web page does; use plain spaces"
 	}
+	for written := range bytes.Lines(text) {
+		switch line++; {
+		case line != refused:
+		case tabbedLine.Match(written):
+			return line, "invalid YAML: the line is indented with a tab; use spaces"
+		case bytes.HasPrefix(written, []byte("```")):
+			return line, "invalid YAML: remove the Markdown fence (```) around the text"
+		}
+	}
+	return 0, ""
+}
+
+// explainSyntax finds the faulty line. The parser names the start of the
+// enclosing block, so this looks for the shortest prefix that fails the same way.
+func explainSyntax(text []byte, failure error) (int, string) {
 	lines := bytes.SplitAfter(text, []byte("\n"))
 	index := sort.Search(len(lines)-1, func(i int) bool {
 		_, err := documents(bytes.Join(lines[:i+1], nil))
 		return err != nil && err.Error() == failure.Error()
 	})
+	if line, cause := Slip(text, index+1); line > 0 {
+		return line, cause
+	}
 	cause := "invalid YAML: " + parserPrefix.ReplaceAllString(failure.Error(), "")
 	switch line := lines[index]; {
-	case tabbedLine.Match(line):
-		cause = "invalid YAML: the line is indented with a tab; use spaces"
-	case bytes.HasPrefix(line, []byte("```")):
-		cause = "invalid YAML: remove the Markdown fence (```) around the text"
 	case bareExpression.Match(line) && strings.Contains(cause, "expected ','"):
 		cause = `invalid YAML: inside { } or [ ], a value with ${{ }} needs quotes around it`
 	case bareIndicator.Match(line):

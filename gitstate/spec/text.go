@@ -40,6 +40,15 @@ func Text(file string, data []byte) ([]byte, error) {
 	return text, nil
 }
 
+// Credential gives a token, key or certificate as it was meant, however an editor or a shell saved it:
+// as Text does, and without the white space around it. What is not text loses only that white space.
+func Credential(data []byte) string {
+	if text, err := Text("", data); err == nil {
+		data = text
+	}
+	return string(bytes.TrimSpace(data))
+}
+
 func lineAt(text []byte, offset int) int { return 1 + bytes.Count(text[:offset], []byte("\n")) }
 
 // encodingOf gives the bytes per code unit, from a byte order mark or from the zeros around a first ASCII character.

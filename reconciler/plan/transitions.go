@@ -14,6 +14,8 @@ const (
 	keepFor     = 30 * 24 * time.Hour
 	// mostResults keeps a very busy stage's record inside one Secret.
 	mostResults = 2000
+	// mostBytes keeps a stage with many sources or metrics inside one file of the status.
+	mostBytes = 4 << 20
 )
 
 // Start records the beginning of a deployment, and what leaving the last one means for
@@ -84,13 +86,30 @@ func Trim(facts *status.Stage, promoted []spec.Release, now time.Time) {
 	highest := newMember(nil, facts, nil).highest()
 	lastPass := slices.IndexFunc(facts.Deployments, func(d status.Deployment) bool { return standsPassed(&d) })
 	var kept []status.Deployment
+	size := 0
 	for i, d := range facts.Deployments {
-		recent := i < keepResults || i < mostResults && now.Sub(d.Started) <= keepFor
+		size += writtenSize(&d)
+		recent := i < keepResults || i < mostResults && size <= mostBytes && now.Sub(d.Started) <= keepFor
 		if recent || i == lastPass || d.Release.Same(*highest) || slices.ContainsFunc(promoted, d.Release.Same) {
 			kept = append(kept, d)
 		}
 	}
 	facts.Deployments = kept
+}
+
+// writtenSize is about what a result takes in the status, in bytes.
+func writtenSize(d *status.Deployment) int {
+	size := 500 + len(d.Override) + len(d.Message)
+	for name, a := range d.Release.Artifacts {
+		size += 80 + len(name) + len(a.Repository) + len(a.Tag) + len(a.Digest)
+	}
+	if v := d.Verification; v != nil {
+		size += len(v.Message)
+		for _, m := range v.Metrics {
+			size += 120 + len(m.Name) + len(m.Message) + len(m.Value)
+		}
+	}
+	return size
 }
 
 // Forgotten says whether the cluster may have had a result for the release, and trimmed it.

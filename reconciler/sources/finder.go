@@ -18,12 +18,17 @@ import (
 	"sluice.dev/sluice/templates"
 )
 
-// The limits that docs/sources.md states.
+// The limits that docs/limits.md states.
 const (
 	maxTags        = 50_000
 	maxNewestTags  = 250
 	maxAnswerBytes = 50 << 20
 	maxChartBytes  = 20 << 20
+	// A parser turns each entry of an answer into a hundred bytes or more, however short it is.
+	maxIndexEntries = 2_000_000
+	maxListEntries  = 1_000_000
+	// maxManifestBytes is what the OCI distribution specification asks clients to take.
+	maxManifestBytes = 4 << 20
 )
 
 // Options configure a Finder. The zero value reads public sources.

@@ -17,7 +17,6 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-	"go.yaml.in/yaml/v3"
 
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/spec"
@@ -61,11 +60,16 @@ func (i chartIndex) versions() (count int) {
 
 func parseIndex(data []byte) (chartIndex, error) {
 	var file struct{ Entries map[string][]chartEntry }
-	unmarshal := yaml.Unmarshal
-	if bytes.HasPrefix(data, []byte("{")) && json.Valid(data) {
-		unmarshal = json.Unmarshal
+	if spec.CountEntries(data) > maxIndexEntries {
+		return nil, plainf("index.yaml has more than the limit of %d YAML entries; use the chart's oci:// address", maxIndexEntries)
 	}
-	if unmarshal(data, &file) != nil || file.Entries == nil {
+	var err error
+	if bytes.HasPrefix(data, []byte("{")) && json.Valid(data) {
+		err = json.Unmarshal(data, &file)
+	} else {
+		err = spec.DecodeForeign(data, &file, maxIndexEntries)
+	}
+	if err != nil || file.Entries == nil {
 		return nil, plainError("index.yaml is not the index of a Helm repository; the address must be the repository's, followed by /NAME")
 	}
 	index := chartIndex{}

@@ -185,3 +185,8 @@ func TestAHelmSecretBringsItsCA(t *testing.T) {
 	_, credentials, _ := FromSecrets([]corev1.Secret{secret("helm", "url", "https://"+host, "ca.crt", string(ca))})
 	wantTag(t, newFinder(t, Options{Git: credentials}).Discover(t.Context(), p), "redis", "1.0.0")
 }
+
+func TestAnIndexWithTooManyEntriesIsRefusedUnparsed(t *testing.T) {
+	_, err := parseIndex([]byte(`{"entries": {"a": [` + strings.Repeat("{},", maxIndexEntries/2) + `{}]}}`))
+	wantError(t, err, "limit of 2000000 YAML entries")
+}

@@ -91,6 +91,9 @@ func (s *session) listPage(ctx context.Context, page *url.URL) (tags []string, n
 	if err != nil {
 		return nil, nil, err
 	}
+	if spec.CountEntries(body) > maxListEntries {
+		return nil, nil, errTooManyTags
+	}
 	var list remote.Tags
 	if json.Unmarshal(body, &list) != nil {
 		return nil, nil, plainError("the answer is not a tag list; is this a registry?")
@@ -212,6 +215,9 @@ func (r ociRepository) manifest(ctx context.Context, s *session, digest string) 
 	descriptor, err := s.puller.Get(ctx, r.name.Digest(digest))
 	if err != nil {
 		return manifest, err
+	}
+	if len(descriptor.Manifest) > maxManifestBytes {
+		return manifest, plainf("the manifest %s is larger than the limit of %d MiB", digest, maxManifestBytes>>20)
 	}
 	if json.Unmarshal(descriptor.Manifest, &manifest) != nil {
 		return manifest, plainf("the manifest %s is malformed", digest)

@@ -103,7 +103,10 @@ func TestTagListsAreBounded(t *testing.T) {
 		"do not end":          linking("?last=t0"),
 		"another host":        linking("http://" + other.Host + "/v2/acme/api/tags/list"),
 		"has no tags":         many(0),
-		"limit of 50 MiB":     func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, maxAnswerBytes+1)) },
+		"than the limit of 50000 tags": func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = fmt.Fprintf(w, `{"tags": [%s""]}`, strings.Repeat(`"",`, maxListEntries))
+		},
+		"limit of 50 MiB": func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, maxAnswerBytes+1)) },
 	} {
 		registry, source := newRegistry(t)
 		source.Order = spec.OrderNewest

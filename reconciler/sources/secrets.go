@@ -1,7 +1,6 @@
 package sources
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -17,6 +16,7 @@ import (
 
 	"sluice.dev/sluice/gitstate"
 	"sluice.dev/sluice/gitstate/forge"
+	"sluice.dev/sluice/gitstate/spec"
 )
 
 // FromSecrets reads Docker config Secrets, and Git and Helm Secrets that have a url key.
@@ -84,14 +84,17 @@ func (k keyring) add(data map[string][]byte) error {
 	switch {
 	case data[corev1.DockerConfigJsonKey] != nil:
 		var config struct{ Auths map[string]json.RawMessage }
-		if unmarshalSecret(data[corev1.DockerConfigJsonKey], &config) != nil || len(config.Auths) == 0 {
-			return fmt.Errorf(`%s is not JSON with entries under "auths"`, corev1.DockerConfigJsonKey)
+		if err := unmarshalSecret(data[corev1.DockerConfigJsonKey], &config); err != nil {
+			return fmt.Errorf("%s %w", corev1.DockerConfigJsonKey, err)
+		}
+		if len(config.Auths) == 0 {
+			return fmt.Errorf(`%s has no entries under "auths"`, corev1.DockerConfigJsonKey)
 		}
 		return k.addRegistries(config.Auths, data["ca.crt"])
 	case data[corev1.DockerConfigKey] != nil:
 		var auths map[string]json.RawMessage
-		if unmarshalSecret(data[corev1.DockerConfigKey], &auths) != nil {
-			return fmt.Errorf("%s is not a JSON object", corev1.DockerConfigKey)
+		if err := unmarshalSecret(data[corev1.DockerConfigKey], &auths); err != nil {
+			return fmt.Errorf("%s %w", corev1.DockerConfigKey, err)
 		}
 		return k.addRegistries(auths, data["ca.crt"])
 	case data["url"] != nil:
@@ -101,7 +104,14 @@ func (k keyring) add(data map[string][]byte) error {
 }
 
 func unmarshalSecret(data []byte, into any) error {
-	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), into)
+	text := spec.Credential(data)
+	err := json.Unmarshal([]byte(text), into)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return fmt.Errorf("is not JSON: look at line %d for a comment, or a comma or quote that is extra or missing", 1+strings.Count(text[:syntax.Offset], "\n"))
+	} else if err != nil {
+		return errors.New("is not JSON in the form of Docker's config.json")
+	}
+	return nil
 }
 
 func (k keyring) addRegistries(auths map[string]json.RawMessage, ca []byte) error {
@@ -119,7 +129,7 @@ func (k keyring) addRegistries(auths map[string]json.RawMessage, ca []byte) erro
 		default:
 			// "echo USER:PASSWORD | base64" leaves a newline.
 			config.Password, config.Auth = strings.TrimRight(config.Password, "\r\n"), ""
-			faults = append(faults, claim(k.registries, l, registryLogin{config: config, ca: string(bytes.TrimPrefix(ca, []byte("\ufeff")))}))
+			faults = append(faults, claim(k.registries, l, registryLogin{config: config, ca: spec.Credential(ca)}))
 		}
 	}
 	return errors.Join(faults...)
@@ -130,9 +140,9 @@ func (k keyring) addRepository(data map[string][]byte) error {
 	if err != nil {
 		return err
 	}
-	address := strings.TrimSpace(strings.TrimPrefix(string(data["url"]), "\ufeff"))
+	address := spec.Credential(data["url"])
 	// enableOCI is how Argo CD marks a registry.
-	if strings.HasPrefix(address, "oci://") || strings.TrimSpace(string(data["enableOCI"])) == "true" {
+	if strings.HasPrefix(address, "oci://") || spec.Credential(data["enableOCI"]) == "true" {
 		if l, ok := locateRegistry(address); ok {
 			config := authn.AuthConfig{Username: credentials.Username, Password: credentials.Password}
 			return claim(k.registries, l, registryLogin{config: config, ca: string(credentials.CA)})

@@ -38,6 +38,10 @@ func TestCheckNamesFileLineAndCause(t *testing.T) {
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf(", x%d: &x%d [%s]", i, i, strings.Repeat(fmt.Sprintf("*x%d,", i-1), 10))
 	}
+	args := ""
+	for i := range 1001 {
+		args += fmt.Sprintf("{name: a%d, value: x},", i)
+	}
 	many := "  metrics:\n"
 	for i := range 101 {
 		many += job(fmt.Sprint("m", i))
@@ -99,7 +103,11 @@ func TestCheckNamesFileLineAndCause(t *testing.T) {
 		{one(document("t", "  templates: [{templateName: u}]") + "---\n" + clusterDocument("u", web)), `t.yaml:5: template "u" has kind ClusterAnalysisTemplate, so it needs clusterScope: true`},
 		{one(strings.Replace(document("t", web), "Template", "template", 1)), `t.yaml:1: kind is "Analysistemplate"`},
 		{one(strings.Replace(document("t", web), "v1alpha1", "v1", 1)), `t.yaml:1: apiVersion is "argoproj.io/v1"`},
-		{one(document("t", "\tmetrics: []")), "t.yaml:5: not valid YAML"},
+		{one(document("t", "\tmetrics: []")), "t.yaml:5: invalid YAML: the line is indented with a tab"},
+		{one("```yaml\n" + document("t", web)), "t.yaml:1: invalid YAML: remove the Markdown fence"},
+		{one(document("t", "  metrics: [")), "t.yaml:5: invalid YAML"},
+		{one(document("t", probe(strings.Repeat("m", 254), "http://h"))), "t.yaml:5: a metric's name is longer than the limit of 253 bytes"},
+		{one(document("t", "  args: ["+args+"]\n"+web)), "pipeline.yaml:9: the verification of stage dev is past the limit of 1000 args"},
 		{one(document("t", web) + "#" + strings.Repeat("x", 1<<20)), "t.yaml: the file is larger than 1 MiB"},
 		{metric("provider: {web: {url: 'http://h', method: POST, jsonBody: {" + bomb + "}}}"), "t.yaml:7: the file is too large or too deeply nested"},
 		{metric("provider: {web: {url: 'http://h', method: POST, jsonBody: &a {a: *a}}}"), "t.yaml:7: the file is too large or too deeply nested"},

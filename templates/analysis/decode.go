@@ -50,15 +50,23 @@ func (d *decoder) enter(n *yaml.Node) *yaml.Node {
 		target = n.Alias
 	}
 	*d.budget -= 1 + len(target.Value)/64
-	if *d.budget < 0 || d.depth > maxDepth {
-		if len(d.problems) == 0 {
-			d.fail(n, "the file is too large or too deeply nested once its aliases are expanded")
-		}
-		*d.budget = -1
+	if d.exhausted(n) {
 		return nil
 	}
 	d.depth++
 	return bareArg(target)
+}
+
+// exhausted says whether the file is past a limit, and sees to it that there is a problem then.
+func (d *decoder) exhausted(n *yaml.Node) bool {
+	if *d.budget >= 0 && d.depth <= maxDepth {
+		return false
+	}
+	if len(d.problems) == 0 {
+		d.fail(n, "the file is too large or too deeply nested once its aliases are expanded; the limits are %d values and %d levels", maxNodes, maxDepth)
+	}
+	*d.budget = -1
+	return true
 }
 
 // bareArg reads {{args.NAME}} without quotes, which YAML takes for two mappings, as the text it was meant to be.
@@ -142,6 +150,8 @@ func (d *decoder) peek(n *yaml.Node, keys ...string) string {
 }
 
 func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) any {
+	// Each value keeps its path, which repeats the keys above it.
+	*d.budget -= len(path) / 256
 	if d.lines[path] == 0 {
 		d.lines[path] = n.Line
 	}
@@ -163,7 +173,9 @@ func (d *decoder) value(n *yaml.Node, t reflect.Type, path string) any {
 	case n.Kind == yaml.SequenceNode && (kind == reflect.Slice || t == anyType):
 		items := make([]any, len(n.Content))
 		for i, item := range n.Content {
-			items[i] = d.value(item, element(t), fmt.Sprintf("%s[%d]", path, i))
+			if items[i] = d.value(item, element(t), fmt.Sprintf("%s[%d]", path, i)); d.exhausted(item) {
+				break
+			}
 		}
 		return items
 	case kind == reflect.Struct || kind == reflect.Map:
@@ -207,6 +219,10 @@ func (d *decoder) mapping(n *yaml.Node, t reflect.Type, path string) any {
 	}
 	object := map[string]any{}
 	for _, p := range d.pairs(n) {
+		// An unknown field, which is no value, keeps its path too.
+		if *d.budget -= (len(path) + len(p.key.Value)) / 256; d.exhausted(p.key) {
+			break
+		}
 		name := p.key.Value
 		inner := strings.TrimPrefix(path+"."+name, ".")
 		d.lines[inner] = p.key.Line

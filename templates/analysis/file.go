@@ -92,11 +92,11 @@ func parseFile(path string, data []byte) *file {
 	}
 	documents := yaml.NewDecoder(bytes.NewReader(text))
 	budget := maxNodes
-	for {
+	for len(f.faults) < maxProblems {
 		var document yaml.Node
 		if err := documents.Decode(&document); err != nil {
 			if !errors.Is(err, io.EOF) {
-				f.faults = append(f.faults, syntaxProblem(path, err))
+				f.faults = append(f.faults, syntaxProblem(path, text, err))
 			}
 			break
 		}
@@ -112,7 +112,7 @@ func parseFile(path string, data []byte) *file {
 
 var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 
-func syntaxProblem(path string, err error) spec.Problem {
+func syntaxProblem(path string, text []byte, err error) spec.Problem {
 	at, cause := spec.Position{File: path, Line: 1}, err.Error()
 	if match := syntaxError.FindStringSubmatch(cause); match != nil {
 		cause = match[2]
@@ -120,7 +120,10 @@ func syntaxProblem(path string, err error) spec.Problem {
 			at.Line = line
 		}
 	}
-	return errorAt(at, "not valid YAML: %s", cause)
+	if line, slip := spec.Slip(text, at.Line); line > 0 {
+		return errorAt(spec.Position{File: path, Line: line}, "%s", slip)
+	}
+	return errorAt(at, "invalid YAML: %s", cause)
 }
 
 // add reads one document.

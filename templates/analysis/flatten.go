@@ -13,7 +13,15 @@ import (
 	"sluice.dev/sluice/gitstate/spec"
 )
 
-const maxMetrics = 100
+// These bound a stage's run, which is made in the controller's own process and stored in the stage's record.
+const (
+	maxMetrics    = 100
+	maxMetricName = 253
+	maxArgs       = 1000
+	maxReported   = 200
+	// maxRunBytes is for the args, and the metrics with their args filled in.
+	maxRunBytes = 2 << 20
+)
 
 // flattener joins the entries of a stage's verify list. Each entry is a scope
 // of its own for args, dryRun and measurementRetention, so that one template
@@ -25,6 +33,7 @@ type flattener struct {
 	run      v1alpha1.AnalysisRunSpec
 	metrics  []metric
 	problems []spec.Problem
+	room     room
 }
 
 // metric is a metric with its args filled in, and where it is written.
@@ -47,7 +56,10 @@ func flatten(defs *spec.Definitions, p *spec.Pipeline, stage *spec.Stage, expand
 	}
 	f := &flattener{library: library{readFolder(p.Analysis), readFolder(defs.Analysis)}, stage: stage, expand: expand}
 	for _, entry := range stage.Verify {
-		f.addEntry(entry)
+		if f.addEntry(entry); f.room.exceeded() {
+			f.report(errorAt(entry.Position, "the verification of stage %s is past the limit of %d args, or of %d MiB with them filled in", stage.Name, maxArgs, maxRunBytes>>20))
+			return nil, f.problems
+		}
 	}
 	f.report(checkJobNames(f.metrics)...)
 	if len(f.metrics) > 0 && !slices.ContainsFunc(f.metrics, func(m metric) bool { return !m.dryRun }) {
@@ -58,6 +70,9 @@ func flatten(defs *spec.Definitions, p *spec.Pipeline, stage *spec.Stage, expand
 
 func (f *flattener) report(problems ...spec.Problem) {
 	for _, problem := range problems {
+		if len(f.problems) >= maxReported && (problem.Warning || !f.problems[len(f.problems)-1].Warning) {
+			continue
+		}
 		if !slices.Contains(f.problems, problem) {
 			f.problems = append(f.problems, problem)
 		}
@@ -86,8 +101,11 @@ func (f *flattener) addEntry(entry spec.Verification) {
 		f.report(errorAt(entry.Position, "stage %s has more than %d metrics", f.stage.Name, maxMetrics))
 		return
 	}
-	args, faults := bind(entry, templates, f.expand)
-	if len(faults) > 0 {
+	if !f.room.takeArgs(entry, templates) {
+		return
+	}
+	args, faults := bind(entry, templates, f.room.metered(f.expand))
+	if len(faults) > 0 || !f.room.takeMetrics(templates, args) {
 		f.report(faults...)
 		return
 	}

@@ -34,6 +34,9 @@ func checkMetric(m metric, verifier spec.Verifier) []spec.Problem {
 	if m.Name == "" || strings.Contains(m.Name, fromSecret) {
 		c.fail("name", "it needs a name, and not one from a Secret")
 	}
+	if len(m.Name) > maxMetricName {
+		return []spec.Problem{errorAt(m.at("name"), "a metric's name is longer than the limit of %d bytes", maxMetricName)}
+	}
 	c.wellFormed()
 	if len(c.problems) == 0 {
 		if err := upstream.ValidateMetric(m.Metric); err != nil {

@@ -146,11 +146,11 @@ func readSigners(file string) ([]string, error) {
 	if file == "" {
 		return nil, nil
 	}
-	data, err := readFlagFile("--signers-file", file)
-	if err == nil {
-		data, err = spec.Text(file, data)
-	}
+	data, err := os.ReadFile(file)
 	if err != nil {
+		return nil, fmt.Errorf("--signers-file: %w", err)
+	}
+	if data, err = spec.Text(file, data); err != nil {
 		return nil, err
 	}
 	var keys []string

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"sluice.dev/sluice/gitstate"
+	"sluice.dev/sluice/gitstate/spec"
 )
 
 // credentials gives what the flags, the repository's address and SLUICE_GIT_TOKEN hold, and nothing of
@@ -44,6 +45,7 @@ func (f *globalFlags) credentials(own string) gitstate.CredentialFunc {
 // variable drops the line break that a token pasted from a file often has.
 func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 
+// readFlagFile reads keys or certificates.
 func readFlagFile(flag, name string) ([]byte, error) {
 	if name == "" {
 		return nil, nil
@@ -52,7 +54,11 @@ func readFlagFile(flag, name string) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
 	}
-	return data, nil
+	text := spec.Credential(data)
+	if text == "" {
+		return nil, fmt.Errorf("%s %s is empty", flag, name)
+	}
+	return []byte(text + "\n"), nil
 }
 
 func isSSH(address string) bool {

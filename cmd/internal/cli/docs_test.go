@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-var update = flag.Bool("update", false, "rewrite the reference in docs/commands.md")
+var update = flag.Bool("update", false, "rewrite the generated files that the chosen tests compare with")
 
 func manual(t *testing.T, cmd *cobra.Command) string {
 	if cmd.Short == "" || cmd.Example == "" {

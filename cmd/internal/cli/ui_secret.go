@@ -58,8 +58,8 @@ func readSecretDir(dir string) (map[string][]byte, error) {
 	data := map[string][]byte{}
 	for _, entry := range entries {
 		if name := filepath.Join(dir, entry.Name()); !strings.HasPrefix(entry.Name(), ".") && !isDir(name) {
-			if data[entry.Name()], err = readFlagFile("--git-secret-dir", name); err != nil {
-				return nil, err
+			if data[entry.Name()], err = os.ReadFile(name); err != nil {
+				return nil, fmt.Errorf("--git-secret-dir: %w", err)
 			}
 		}
 	}

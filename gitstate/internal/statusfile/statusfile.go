@@ -67,27 +67,12 @@ func ParsePath(path string) (key status.StageKey, ok bool) {
 	return key, ok && inStages && key.Stage != "" && !strings.Contains(key.Stage, "/")
 }
 
-// A text of few bytes can stand for many values, so a reader's memory needs bounds besides those on size.
-const (
-	// MaxEntries is for one file, as spec.CountEntries counts.
-	MaxEntries = 500_000
-	// MaxWeight is for all files of a tip, as Weigh counts.
-	MaxWeight = 16_000_000
-)
-
 // Unmarshal reads a file, and ignores fields that it does not know.
 func Unmarshal[T any](path string, data []byte, into *T) error {
-	_, err := Weigh(path, data, into)
-	return err
-}
-
-// Weigh is Unmarshal, and gives the file's share of MaxWeight.
-func Weigh[T any](path string, data []byte, into *T) (int, error) {
-	weight, err := spec.DecodeForeign(data, into, MaxEntries)
-	if err != nil {
-		return 0, fmt.Errorf("%s: %w", path, err)
+	if err := spec.DecodeForeign(data, into, MaxEntries); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	return weight, nil
+	return nil
 }
 
 // blockStart is a line that may open a block of text.

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"path"
@@ -161,6 +162,11 @@ func (in *inputs) named(folder string, ref reference) error {
 		return err
 	}
 	content, isFile := in.tree.Files[name]
+	if isFile && ref.isEnvFile() {
+		if content, err = in.envFile(name); err != nil {
+			return err
+		}
+	}
 	switch {
 	case !isFile && !in.tree.IsFolder(name):
 		return fmt.Errorf("there is no %q in %s", name, in.tree.Title)
@@ -181,6 +187,16 @@ func (in *inputs) named(folder string, ref reference) error {
 		err = in.file(name, in.visitor(name, folder, ref.role))
 	}
 	return err
+}
+
+// envFile converts only what Kustomize would misread, since the same file may also be an input byte for byte.
+func (in *inputs) envFile(name string) ([]byte, error) {
+	written := in.tree.Files[name]
+	text, err := spec.Text(name, written)
+	if err == nil && bytes.ContainsAny(bytes.ReplaceAll(written, []byte("\r\n"), nil), "\r\x00") {
+		in.prepared[name] = text
+	}
+	return text, err
 }
 
 // visitor handles any YAML but a kustomization.

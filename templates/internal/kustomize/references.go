@@ -106,6 +106,10 @@ func (r reference) target() string {
 	return r.node.Value
 }
 
+func (r reference) isEnvFile() bool {
+	return strings.HasSuffix(r.path, "envs.*") || strings.HasSuffix(r.path, "env")
+}
+
 var (
 	url        = regexp.MustCompile(`(?i)^(git::|[a-z][a-z0-9+.-]*://|https?:)`)
 	repository = regexp.MustCompile(`(?i)^([a-z][a-z0-9-]*@[^/:]*[/:]|github\.com[/:])`)

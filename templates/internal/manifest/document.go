@@ -24,11 +24,17 @@ func Fault(file string, line int, format string, args ...any) error {
 	return spec.Problem{Position: spec.Position{File: file, Line: line}, Message: fmt.Sprintf(format, args...)}
 }
 
+// maxEntries is more than a render's memory holds, so it only makes the refusal quick and names the file.
+const maxEntries = 4_000_000
+
 // Documents parses a file in any encoding, leaving out the empty documents.
 func Documents(file string, data []byte) ([]*yaml.Node, error) {
 	text, err := spec.Text(file, data)
 	if err != nil {
 		return nil, err
+	}
+	if spec.CountEntries(text) > maxEntries {
+		return nil, Fault(file, 0, "the file has more than the limit of %d YAML entries", maxEntries)
 	}
 	documents, err := parse(text)
 	if err != nil && json.Valid(text) {
@@ -65,7 +71,10 @@ func plainJSON(text []byte) []byte {
 	return plain
 }
 
-var syntaxPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+var (
+	syntaxPrefix = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	jsonComment  = regexp.MustCompile(`(?m)^[ \t]*/[/*]`)
+)
 
 func syntaxFault(file string, text []byte, err error) error {
 	message, line := err.Error(), 1
@@ -80,6 +89,12 @@ func syntaxFault(file string, text []byte, err error) error {
 		name, _, _ := strings.Cut(rest, "'")
 		before, _, _ := bytes.Cut(text, []byte("*"+name))
 		return Fault(file, 1+bytes.Count(before, []byte("\n")), "an alias names no anchor; put a value that starts with * in quotes")
+	}
+	if at := jsonComment.FindIndex(text); at != nil && strings.HasSuffix(file, ".json") {
+		return Fault(file, 1+bytes.Count(text[:at[0]], []byte("\n")), "JSON has no comments; remove this one")
+	}
+	if at, cause := spec.Slip(text, line); at > 0 {
+		return Fault(file, at, "%s", cause)
 	}
 	// The first parser names the line where the enclosing block starts; this one, the line at fault.
 	if _, err := parser.ParseBytes(text, 0, parser.AllowDuplicateMapKey()); err != nil {

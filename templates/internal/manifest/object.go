@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -85,6 +86,9 @@ func listItems(fields map[string]any) ([]any, bool) {
 	return items, (isList || value == nil) && (kind == "List" || present && name == "" && strings.HasSuffix(kind, "List"))
 }
 
+// kindPattern is what the API server allows a CRD.
+var kindPattern = regexp.MustCompile(`^[A-Za-z][-A-Za-z0-9]*$`)
+
 // Check refuses what would be misread later, or quoted back by an API server.
 // The node, which may be empty, gives the lines of fields.
 func (o *Object) Check(node *yaml.Node) error {
@@ -112,6 +116,9 @@ func (o *Object) Check(node *yaml.Node) error {
 	}
 	if version, err := schema.ParseGroupVersion(o.GetAPIVersion()); err != nil || version.Version == "" {
 		return fault([]string{"apiVersion"}, "must be VERSION or GROUP/VERSION")
+	}
+	if !kindPattern.MatchString(o.GetKind()) {
+		return fault([]string{"kind"}, "must be one word of ASCII letters and digits, such as Deployment")
 	}
 	paths := [][]string{{"metadata", "labels"}, {"metadata", "annotations"}}
 	if HoldsData(o.Object) {

@@ -2,12 +2,16 @@ package manifest
 
 import (
 	"math"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // maxAliased bounds the values that a file's aliases may stand for.
 const maxAliased = 1_000_000
+
+// maxDepth is several times that of the deepest CRDs. Written as YAML, a value grows with the square of its depth.
+const maxDepth = 200
 
 // converter turns YAML into the values of JSON, reading scalars as kubectl does.
 type converter struct {
@@ -16,6 +20,7 @@ type converter struct {
 	lastKeyWins bool
 	following   map[*yaml.Node]bool
 	aliased     int
+	depth       int
 }
 
 func (c *converter) value(node *yaml.Node) (any, error) {
@@ -24,6 +29,11 @@ func (c *converter) value(node *yaml.Node) (any, error) {
 			return nil, Fault(c.file, node.Line, "aliases stand for more than %d values", maxAliased)
 		}
 	}
+	if c.depth > maxDepth {
+		return nil, Fault(c.file, node.Line, "values are nested more than %d levels deep", maxDepth)
+	}
+	c.depth++
+	defer func() { c.depth-- }()
 	switch node.Kind {
 	case yaml.AliasNode:
 		if c.following[node] {
@@ -54,6 +64,10 @@ func (c *converter) mapping(node *yaml.Node) (map[string]any, error) {
 		key := Select(node.Content[i])[0]
 		if key.Kind != yaml.ScalarNode {
 			return nil, Fault(c.file, key.Line, "a key is not text; {{ }} works only in a chart's templates, and an expression starts with ${{")
+		}
+		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
+			// To YAML it is no indentation, so the value would silently land elsewhere.
+			return nil, Fault(c.file, key.Line, "the line is indented with no-break spaces, as text copied from a web page is; use plain spaces")
 		}
 		value, err := c.value(node.Content[i+1])
 		if err != nil {
