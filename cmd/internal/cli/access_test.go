@@ -57,7 +57,7 @@ func TestCredentials(t *testing.T) {
 
 	t.Setenv("HOME", folder(t, map[string]string{".ssh/id_ed25519": string(w.server.SSHKey), ".ssh/known_hosts": string(w.server.KnownHosts)}))
 	run(t, 0, "status", "--repo", w.repo.SSHURL, "-C", t.TempDir()).says("shop")
-	run(t, 2, "status", "--repo", w.repo.SSHURL, "-C", t.TempDir(), "--known-hosts", os.DevNull).says("known_hosts")
+	run(t, 2, "status", "--repo", w.repo.SSHURL, "-C", t.TempDir(), "--known-hosts", os.DevNull).says("--known-hosts", "is empty")
 }
 
 func TestPullRequestOnGitea(t *testing.T) {
