@@ -10,6 +10,7 @@ import (
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -96,7 +97,8 @@ func fitEachScreen(b *tab, address string) {
 				}
 				if *screenshots != "" {
 					var picture []byte
-					b.do(chromedp.FullScreenshot(&picture, 100))
+					// A tab in the background is seldom painted.
+					b.do(page.BringToFront(), chromedp.FullScreenshot(&picture, 100))
 					if err := os.WriteFile(filepath.Join(*screenshots, fmt.Sprintf("%s-%d-%s.png", name, width, scheme)), picture, 0o644); err != nil {
 						b.Fatal(err)
 					}
