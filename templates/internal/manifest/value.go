@@ -65,6 +65,9 @@ func (c *converter) mapping(node *yaml.Node) (map[string]any, error) {
 		if key.Kind != yaml.ScalarNode {
 			return nil, Fault(c.file, key.Line, "a key is not text; {{ }} works only in a chart's templates, and an expression starts with ${{")
 		}
+		if key.ShortTag() == "!!null" {
+			return nil, Fault(c.file, key.Line, "a key is missing or null; put it in quotes if it is text")
+		}
 		if key.Style == 0 && strings.HasPrefix(key.Value, "\u00a0") {
 			// To YAML it is no indentation, so the value would silently land elsewhere.
 			return nil, Fault(c.file, key.Line, "the line is indented with no-break spaces, as text copied from a web page is; use plain spaces")
