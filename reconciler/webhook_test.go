@@ -68,6 +68,15 @@ func TestAWebhookOnlyTriggersAPoll(t *testing.T) {
 	w.server.SetDown(true)
 	call("POST", "/webhook", "Authorization", "Bearer sesame")
 	w.awaitLogged("Cannot read the repository")
+	before, started = w.server.Requests(), time.Now()
+	for range 10 {
+		call("POST", "/webhook", "Authorization", "Bearer sesame")
+		time.Sleep(interval)
+	}
+	// The backoff starts at five seconds.
+	if got, most := w.server.Requests()-before, 1+int(time.Since(started).Seconds()/4); got > most {
+		t.Errorf("webhooks caused %d requests to a failing server, more than %d", got, most)
+	}
 	for path, want := range map[string]string{"/healthz": "200", "/readyz": "200", "/metrics": "200", "/debug/pprof/": "404"} {
 		w.expect(path+" with Git down", call("GET", path, "Accept", "*/*"), want)
 	}
