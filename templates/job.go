@@ -37,7 +37,7 @@ type result struct {
 	Problem *spec.Problem
 }
 
-const libraryFailure = "Kustomize or Helm crashed on this input; run kustomize build or helm template on it to see why"
+const libraryFailure = "this input made Kustomize or Helm crash; run kustomize build or helm template on it to see why"
 
 func (j job) size() int64 {
 	size := int64(len(j.Chart))

@@ -52,7 +52,7 @@ func TestExpandRefuses(t *testing.T) {
 	long := `"` + strings.Repeat("x", 300) + `"`
 	for text, want := range map[string]string{
 		"${{ stgae.name }}":                                  "unknown name stgae; the names are cluster, pipeline, release, stage",
-		"${{ stage.nmae }}":                                  "unknown name nmae",
+		"${{ stage.nome }}":                                  "unknown name nome",
 		`${{ cluster.var.size ?? "small" }}`:                 "unknown name var",
 		`${{ release.artifacts.apj.tag ?? "x" }}`:            "api, web-shop",
 		"${{ cluster.vars.size }}":                           "size is not set",

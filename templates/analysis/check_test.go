@@ -95,7 +95,7 @@ func TestCheckNamesFileLineAndCause(t *testing.T) {
 		{one(document("t", "  args: [{name: a, valueFrom: {fieldRef: {fieldPath: x}}}]\n"+web)), `pipeline.yaml:9: template "t" needs a value for arg "a"`},
 		{one(document("t", "  args: [{name: a, valueFrom: {secretKeyRef: {name: s}}}]\n"+web)), `t.yaml:5: arg "a": secretKeyRef needs a name and a key`},
 		{one(document("t", "  args:\n  - {name: a, value: x}\n  - {name: a, value: y}\n"+web)), `t.yaml:7: arg "a" already has another default`},
-		{withArgs(one(document("t", "  args: [{name: version, value: x}]\n"+web)), "verison", "1"), `pipeline.yaml:9: template "t" has no arg "verison"; did you mean "version"?`},
+		{withArgs(one(document("t", "  args: [{name: version, value: x}]\n"+web)), "versiom", "1"), `pipeline.yaml:9: template "t" has no arg "versiom"; did you mean "version"?`},
 		{withArgs(one(document("t", "  args: [{name: a}]\n"+web)), "a", "${{ bad }}"), `pipeline.yaml:9: arg "a" of template "t": unknown name bad`},
 		{one(document("tt", web)), `pipeline.yaml:9: template "t" is in neither the pipeline's analysis folder nor the shared one; did you mean "tt"?`},
 		{one(document("t", web) + "---\n" + document("t", web)), `t.yaml:9: AnalysisTemplate "t" is already defined at own/t.yaml:3`},
