@@ -85,9 +85,9 @@ type stream struct {
 
 func (s *stream) commit(ref string, changes files) {
 	s.commits++
-	fmt.Fprintf(s, "commit %s\ncommitter Developer <developer@example.com> %d +0000\ndata 7\nChange\n", ref, 1_700_000_000+s.commits)
+	fmt.Fprintf(&s.Buffer, "commit %s\ncommitter Developer <developer@example.com> %d +0000\ndata 7\nChange\n", ref, 1_700_000_000+s.commits)
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		fmt.Fprintf(s, "M 100644 inline %s\ndata %d\n%s\n", name, len(changes[name]), changes[name])
+		fmt.Fprintf(&s.Buffer, "M 100644 inline %s\ndata %d\n%s\n", name, len(changes[name]), changes[name])
 	}
 }
 

@@ -29,7 +29,7 @@ func BenchmarkReleases(b *testing.B) {
 			for number := 1; number <= releases/pipelines; number++ {
 				if cause == "commits" {
 					s := stream{commits: number * pipelines}
-					fmt.Fprintf(&s, "reset refs/heads/main\nfrom %s\n", head)
+					fmt.Fprintf(&s.Buffer, "reset refs/heads/main\nfrom %s\n", head)
 					for i := range pipelines {
 						s.commit("refs/heads/main", files{"apps/shop/a.yaml": fmt.Sprintf("a: %d-%d\n", number, i)})
 					}
