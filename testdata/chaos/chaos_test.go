@@ -19,7 +19,7 @@ var (
 
 const (
 	// overlap is how many faults may be under way at once.
-	overlap = 6
+	overlap = 8
 	// roundSize is how many faults pass between two judgements.
 	roundSize = 50
 )
@@ -80,7 +80,7 @@ func (w *world) inject(round []fault, script *rand.Rand) {
 			}
 			w.note("%s: %s is over", c.Name, f.kind)
 		})
-		time.Sleep(between(script, 100*time.Millisecond, 500*time.Millisecond))
+		time.Sleep(between(script, 200*time.Millisecond, 800*time.Millisecond))
 	}
 	running.Wait()
 }

@@ -19,6 +19,8 @@ import (
 	"sluice.dev/sluice/reconciler/clustertest"
 )
 
+const system = "sluice-system"
+
 // part is something of a cluster that only one fault may have at a time.
 type part int
 
@@ -84,17 +86,17 @@ func (c *cluster) furnish() {
 // controller is one process of "sluice controller".
 type controller struct {
 	*os.Process
-	// leads and diskFull say that it has logged as much.
-	leads, diskFull atomic.Bool
-	killed          atomic.Bool
-	ended           chan struct{}
+	// terms counts how often it has begun to lead, and diskFull says that it has logged as much.
+	terms            atomic.Int32
+	diskFull, killed atomic.Bool
+	ended            chan struct{}
 }
 
 // start runs a controller. Its log comes through a pipe, so that a full disk does not silence it.
 func (c *cluster) start(flags ...string) *controller {
 	cmd := exec.Command(c.w.programs[c.skew], append([]string{
 		"controller", "--repo", c.url, "--cluster", c.Name, "--kubeconfig", c.Kubeconfig, "--key-file", c.keyFile(), "--cache-dir", c.cache,
-		"--interval", "600ms", "--resync", "4s", "--lease-duration", "3s", "--log-encoding", "console",
+		"--interval", "800ms", "--resync", "6s", "--lease-duration", "9s", "--log-encoding", "console",
 	}, flags...)...)
 	cmd.Dir, cmd.Env, cmd.SysProcAttr = c.w.dir, []string{}, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := cmd.StderrPipe()
@@ -114,7 +116,7 @@ func (c *cluster) start(flags ...string) *controller {
 			c.w.note("    %s %s", name, line)
 			switch {
 			case strings.Contains(line, "\tLeading\t"):
-				p.leads.Store(true)
+				p.terms.Add(1)
 			case strings.Contains(line, syscall.EFBIG.Error()):
 				p.diskFull.Store(true)
 			case strings.Contains(line, "a bug in Sluice"):
@@ -129,14 +131,23 @@ func (c *cluster) start(flags ...string) *controller {
 	return p
 }
 
+func (p *controller) hasLed() bool { return p.terms.Load() > 0 }
+
 func (p *controller) kill() {
 	p.killed.Store(true)
 	_ = p.Kill() // It may be dead already.
 	<-p.ended
 }
 
+// succeed replaces a leader that is dead. Deleting its Lease saves waiting for that to run out.
+func (c *cluster) succeed() {
+	// If the API server is away, the wait is merely longer.
+	_ = c.Clientset.CoordinationV1().Leases(system).Delete(c.w.Context(), "sluice", metav1.DeleteOptions{})
+	c.replace()
+}
+
 // replace starts a controller in the leader's place, and waits until it has won the Lease.
 func (c *cluster) replace() {
 	c.leader = c.start()
-	c.w.await("a new controller leads "+c.Name, c.leader.leads.Load)
+	c.w.await("a new controller leads "+c.Name, c.leader.hasLed)
 }

@@ -23,8 +23,8 @@ type fault struct {
 
 var faults = []fault{
 	{"SIGKILL", 12, []part{process}, sigkill},
-	{"two leaders: one frozen past its Lease", 4, []part{process}, frozenLeader},
-	{"two leaders: one that ignores the Lease", 4, []part{process}, rivalLeader},
+	{"two leaders: one frozen past its Lease", 3, []part{process}, frozenLeader},
+	{"two leaders: one that ignores the Lease", 3, []part{process}, rivalLeader},
 	{"Git down", 10, []part{network}, gitDown},
 	{"Git slow", 10, []part{network}, gitSlow},
 	{"Git hangs in a reply", 10, []part{network}, gitHangs},
@@ -35,7 +35,7 @@ var faults = []fault{
 	{"main force-pushed", 6, nil, forcePush},
 	{"API server restarted", 1, []part{api}, restartAPI},
 	{"cache full", 4, []part{process}, fillCache},
-	{"cache damaged", 6, nil, damageCache},
+	{"cache damaged", 8, nil, damageCache},
 	{"clock hours off", 3, []part{process, branch}, shiftClock},
 	{"cluster rebuilt", 1, []part{process, branch, api}, rebuild},
 }
@@ -55,7 +55,7 @@ func (c *cluster) badMoment(dice *rand.Rand) {
 func sigkill(c *cluster, dice *rand.Rand) bool {
 	c.badMoment(dice)
 	c.leader.kill()
-	c.replace()
+	c.succeed()
 	return true
 }
 
@@ -81,13 +81,15 @@ func (c *cluster) keepOne(dice *rand.Rand, other *controller) {
 	other.kill()
 }
 
+// rivalLeader lasts until the elected leader has been at work again beside its rival.
 func rivalLeader(c *cluster, dice *rand.Rand) bool {
-	rival := c.start("--leader-elect=false")
-	c.w.await("a second controller leads "+c.Name, rival.leads.Load)
-	for range 2 {
-		c.w.act(dice)
-		time.Sleep(spell(dice))
-	}
+	rival := c.start("--leader-elect=false", "--lease-duration", "1s")
+	c.w.await("a second controller leads "+c.Name, rival.hasLed)
+	terms := c.leader.terms.Load()
+	c.w.act(dice)
+	c.w.within(12*time.Second, func() bool { return c.leader.terms.Load() > terms })
+	c.w.act(dice)
+	time.Sleep(spell(dice) / 3)
 	rival.kill()
 	return true
 }
@@ -143,7 +145,7 @@ func shiftClock(c *cluster, dice *rand.Rand) bool {
 	c.badMoment(dice)
 	c.leader.kill()
 	c.skew = pick(dice, slices.DeleteFunc(slices.Clone(skews), func(skew time.Duration) bool { return skew == c.skew })...)
-	c.replace()
+	c.succeed()
 	// A missing branch is sure to bring a commit, whose date shows that the shift is real.
 	tamper(deleteStatus)(c, dice)
 	last := c.w.seen.read().lastPush(c.Name)

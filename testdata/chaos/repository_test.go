@@ -3,7 +3,9 @@ package chaos
 import (
 	"fmt"
 	"maps"
+	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -116,19 +118,25 @@ func (w *world) change(edit func(*state) (deed string)) {
 	}
 }
 
-// commit needs the lock, as reset does.
+// commit needs the lock, as reset does. It takes one process, where a clone would take ten.
 func (w *world) commit(s *state, message string) {
-	files := w.files(s)
+	var stream strings.Builder
+	fmt.Fprintf(&stream, "commit refs/heads/main\nmark :1\ncommitter Developer <developer@example.com> %d +0000\ndata <<END\n%s (%d)\nEND\n",
+		time.Now().Unix(), message, len(w.main.states))
 	if s.parent = nil; len(w.main.states) > 0 {
 		s.parent = w.main.states[len(w.main.states)-1]
-		for name := range w.files(s.parent) {
-			files[name] += "" // What is no longer there is deleted.
-		}
+		fmt.Fprintf(&stream, "from %s\ndeleteall\n", s.parent.commit)
 	}
-	var err error
+	for name, content := range w.files(s) {
+		fmt.Fprintf(&stream, "M 644 inline %s\ndata %d\n%s\n", name, len(content), content)
+	}
+	cmd := exec.Command("git", "-C", w.repo.Dir, "fast-import", "--quiet")
+	cmd.Stdin, cmd.Env = strings.NewReader(stream.String()+"\nget-mark :1\n"), []string{"GIT_CONFIG_NOSYSTEM=1"}
 	s.pushed = time.Now()
-	s.commit, err = w.repo.Commit(fmt.Sprintf("%s (%d)", message, len(w.main.states)), files)
-	w.ok(err)
+	output, err := cmd.CombinedOutput()
+	if s.commit = strings.TrimSpace(string(output)); err != nil {
+		w.Errorf("git fast-import: %v: %s", err, output)
+	}
 	w.main.states = append(w.main.states, s)
 	w.note("main: %.7s %s; auto %v, manual %v, stops %v, promoted %v", s.commit, message, *s.versions["auto"], *s.versions["manual"], s.stops, s.promoted)
 }

@@ -132,7 +132,7 @@ func (o *oracle) holds(r release) {
 // tidy checks the controller's own Secrets: a stage needs two renders at most, and its logs go to Git.
 func (o *oracle) tidy() {
 	var list corev1.SecretList
-	if err := o.w.cluster(o.cluster).Client.List(o.w.Context(), &list, client.InNamespace("sluice-system")); err != nil {
+	if err := o.w.cluster(o.cluster).Client.List(o.w.Context(), &list, client.InNamespace(system)); err != nil {
 		o.breach(notConverged, "%v", err)
 	}
 	for kind, most := range map[string]int{"render": 2, "log": 0} {
