@@ -20,6 +20,7 @@ func (t *turn) advance(ctx context.Context) error {
 	if current == nil || t.record.Facts.Vacant || t.record.Policy.Barred {
 		return nil
 	}
+	t.pullBackLastCheck()
 	t.stockFallback(ctx)
 	if t.record.Facts.Hold != nil && (current.Cause != status.CauseHold || !current.Unfinished()) {
 		if current.Unfinished() {

@@ -106,6 +106,14 @@ func (t *turn) due(at time.Time) bool {
 	return wait <= 0 && !at.IsZero()
 }
 
+// pullBackLastCheck keeps a clock that ran ahead from putting off the next verification by as much.
+func (t *turn) pullBackLastCheck() {
+	checked := &t.record.Work.Checked
+	if present := time.Now().UTC(); cmp.Or(checked.At, t.record.Facts.Current().Finished).After(present) {
+		checked.At = present
+	}
+}
+
 func (t *turn) errorRetry() time.Time {
 	checked := t.record.Work.Checked
 	if checked.Errors == 0 {

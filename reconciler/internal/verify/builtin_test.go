@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"runtime/pprof"
 	"strings"
 	"sync/atomic"
@@ -84,6 +85,29 @@ func TestMeasurementsResumeAfterARestart(t *testing.T) {
 	if hits := endpoint.hits.Load(); hits != 1 {
 		t.Errorf("%d requests", hits)
 	}
+}
+
+func TestARunDoesNotWaitForAClockThatRanAhead(t *testing.T) {
+	s := newStage(t)
+	first := make(chan struct{}, 1)
+	first <- struct{}{}
+	endpoint := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case <-first:
+			answer(`{"ok": true}`)(w, r)
+		case <-r.Context().Done():
+		}
+	})
+	s.UseSpec("metrics:", fmt.Sprintf("- {name: a, count: 2, interval: 2s, successCondition: result.ok, provider: {web: {url: %q, timeoutSeconds: 3600}}}", endpoint.URL))
+	s.Eventually("one is taken", func() bool { return len(s.Sync().Summary.Metrics) == 1 })
+	s.Restart()
+	s.Request.State = inTheYear(2100, s.Request.State)
+	close(first)
+	s.Expect(status.VerificationSuccessful)
+}
+
+func inTheYear(year int, text []byte) []byte {
+	return regexp.MustCompile(`"\d{4}(-\d\d-\d\dT)`).ReplaceAll(text, fmt.Appendf(nil, `"%d$1`, year))
 }
 
 func TestANewRunEarnsNothingFromAnOldOnesState(t *testing.T) {

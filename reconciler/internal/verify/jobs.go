@@ -27,10 +27,14 @@ type jobs struct {
 	outputs map[string]output
 	// retired lists, by metric, Jobs whose measurements have been dropped.
 	retired map[string][]string
+	waits   map[string]map[int64]time.Time
 }
 
 func newJobs(client kubernetes.Interface, namespace string, secrets *secrets, deadline time.Duration) *jobs {
-	return &jobs{client: client, namespace: namespace, secrets: secrets, deadline: deadline, outputs: map[string]output{}, retired: map[string][]string{}}
+	return &jobs{
+		client: client, namespace: namespace, secrets: secrets, deadline: deadline,
+		outputs: map[string]output{}, retired: map[string][]string{}, waits: map[string]map[int64]time.Time{},
+	}
 }
 
 func jobName(m v1alpha1.Measurement) string { return m.Metadata[job.JobNameKey] }
@@ -55,7 +59,7 @@ func (j *jobs) observe(ctx context.Context, name string) (observation, error) {
 	pods, err := j.pods(ctx, found)
 	if apierrors.IsForbidden(err) && found.Status.Active+found.Status.Failed+found.Status.Succeeded > 0 {
 		// The Job's own count of ready Pods is then the only sign of life.
-		if ready := found.Status.Ready; ready != nil && *ready == 0 && found.Status.Failed+found.Status.Succeeded == 0 && j.overdue(found.CreationTimestamp) {
+		if ready := found.Status.Ready; ready != nil && *ready == 0 && found.Status.Failed+found.Status.Succeeded == 0 && j.overdue(found.Name, found.CreationTimestamp) {
 			seen.stuck = fmt.Errorf("the Job %s did not start within %s, and its Pods cannot be read: %w", name, j.deadline, err)
 		}
 		return seen, nil
@@ -96,17 +100,26 @@ func (j *jobs) pods(ctx context.Context, found *batchv1.Job) ([]corev1.Pod, erro
 	return pods, nil
 }
 
-// overdue allows for timestamps being rounded down to the second.
-func (j *jobs) overdue(since metav1.Time) bool {
-	return time.Since(since.Time) > j.deadline+time.Second
+// overdue says whether a Job or an AnalysisRun has waited too long. since only tells one wait from
+// the next: it is by another machine's clock, so the wait is timed from when it was first seen.
+func (j *jobs) overdue(name string, since metav1.Time) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.waits[name] == nil {
+		j.waits[name] = map[int64]time.Time{}
+	}
+	if j.waits[name][since.Unix()].IsZero() {
+		j.waits[name][since.Unix()] = time.Now()
+	}
+	return time.Since(j.waits[name][since.Unix()]) > j.deadline
 }
 
 // obstacle says what has kept an unfinished Job from starting for longer than the deadline, if anything.
 func (j *jobs) obstacle(ctx context.Context, found *batchv1.Job, pods []corev1.Pod) string {
-	if len(pods) == 0 && found.Status.Failed+found.Status.Succeeded == 0 && j.overdue(found.CreationTimestamp) {
+	if len(pods) == 0 && found.Status.Failed+found.Status.Succeeded == 0 && j.overdue(found.Name, found.CreationTimestamp) {
 		return "it has no Pod" + j.lastWarning(ctx, found)
 	}
-	cause := ""
+	cause, hope := "", false
 	for _, pod := range pods {
 		if pod.Status.Phase == corev1.PodRunning {
 			return ""
@@ -115,10 +128,14 @@ func (j *jobs) obstacle(ctx context.Context, found *batchv1.Job, pods []corev1.P
 			continue
 		}
 		since, why := podObstacle(pod)
-		if why == "" || !j.overdue(since) {
-			return ""
+		if why == "" || !j.overdue(found.Name, since) {
+			hope = true
+		} else if !hope {
+			cause = why + j.lastWarning(ctx, &pod)
 		}
-		cause = why + j.lastWarning(ctx, &pod)
+	}
+	if hope {
+		return ""
 	}
 	return cause
 }
@@ -178,6 +195,7 @@ func (j *jobs) retire(ctx context.Context, metric string, names []string, keep i
 	j.retired[metric] = lastOf(all, keep)
 	for _, name := range names {
 		delete(j.outputs, name)
+		delete(j.waits, name)
 	}
 	j.mu.Unlock()
 	for _, name := range all[:max(0, len(all)-keep)] {

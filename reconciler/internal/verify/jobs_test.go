@@ -1,8 +1,10 @@
 package verify_test
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"sluice.dev/sluice/gitstate/status"
@@ -200,6 +203,33 @@ func TestTheDeadlineSparesAJobThatWorks(t *testing.T) {
 	s.UseSpec("metrics:",
 		job{name: "long", script: "sleep 13"}.String(),
 		job{name: "late", script: "true", pod: "initContainers: [{name: setup, image: registry.invalid/i, command: [sleep, '13']}]"}.String())
+	s.Expect(status.VerificationSuccessful)
+}
+
+func TestTheDeadlineDoesNotGoByTheAPIServersClock(t *testing.T) {
+	s := newStage(t)
+	var looks atomic.Int32
+	s.Request.Config = rest.CopyConfig(cluster.Config)
+	s.Request.Config.AcceptContentTypes, s.Request.Config.ContentType = "application/json", "application/json"
+	s.Request.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(r *http.Request) (*http.Response, error) {
+			response, err := next.RoundTrip(r)
+			if err != nil {
+				return nil, err
+			}
+			if strings.HasSuffix(r.URL.Path, "/pods") {
+				looks.Add(1)
+			}
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			early := *response
+			early.Body = io.NopCloser(bytes.NewReader(inTheYear(2001, body)))
+			return &early, err
+		})
+	})
+	s.UseSpec("metrics:", job{script: "true", pod: "serviceAccountName: late"}.String())
+	s.Eventually("the Job has been seen waiting", func() bool { return s.Sync().Summary.Phase.Done() || looks.Load() > 2 })
+	s.Must(cluster.Client.Create(s.Context(), &corev1.ServiceAccount{ObjectMeta: s.Meta("late")}))
 	s.Expect(status.VerificationSuccessful)
 }
 

@@ -86,7 +86,7 @@ func (t *task) advance(ctx context.Context) error {
 		t.state.Ended = endInError("%s", run.Annotations[errorAnnotation])
 	case run.Spec.Terminate:
 		t.state.Ended = &ending{status.VerificationAborted, "AnalysisRun " + run.Name + " was terminated"}
-	case run.Status.Phase == "" && t.jobs.overdue(run.CreationTimestamp):
+	case run.Status.Phase == "" && t.jobs.overdue(run.Name, run.CreationTimestamp):
 		t.state.Ended = endInError("no Argo Rollouts controller with instance id %q took AnalysisRun %s within %s; check that one runs and watches namespace %s, and --rollouts-instance-id",
 			t.options.InstanceID, run.Name, t.options.JobDeadline, t.Namespace)
 	case !run.Status.Phase.Completed():

@@ -12,6 +12,7 @@ import (
 	"github.com/argoproj/argo-rollouts/pkg/apis/rollouts/v1alpha1"
 	rolloutsclient "github.com/argoproj/argo-rollouts/pkg/client/clientset/versioned/typed/rollouts/v1alpha1"
 	upstream "github.com/argoproj/argo-rollouts/utils/analysis"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -44,6 +45,21 @@ func endInError(format string, args ...any) *ending {
 }
 
 func (s state) done() bool { return s.Ended != nil || s.Status.Phase.Completed() }
+
+// pullBack moves to now the times that a clock which ran ahead has left, since the engine would wait for them.
+func (s *state) pullBack(now metav1.Time) {
+	times := []*metav1.Time{s.Status.StartedAt}
+	for _, result := range s.Status.MetricResults {
+		for _, m := range result.Measurements {
+			times = append(times, m.StartedAt, m.FinishedAt, m.ResumeAt)
+		}
+	}
+	for _, at := range times {
+		if now.Before(at) {
+			*at = now
+		}
+	}
+}
 
 // task is one run in this process.
 type task struct {
@@ -89,6 +105,7 @@ func newTask(options Options, req Request) (*task, error) {
 	if json.Unmarshal(req.State, &t.state) != nil || t.state.ID != req.ID {
 		t.state = state{ID: req.ID, Digest: req.Run.Digest()}
 	}
+	t.state.pullBack(metav1.Now())
 	switch {
 	case t.state.done():
 	case req.Run == nil:
