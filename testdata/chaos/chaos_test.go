@@ -15,21 +15,24 @@ var (
 	program = flag.String("sluice", "", "the `PATH` of the program")
 	seed    = flag.Uint64("seed", 1, "chooses the faults and what people do, but not their timing")
 	count   = flag.Int("faults", 0, "how many faults must land, at least; each kind lands once in any case")
+	limit   = flag.Duration("for", 0, "start no more faults after this `TIME`")
 )
 
 const (
 	// overlap is how many faults may be under way at once.
-	overlap = 8
+	overlap = 10
 	// roundSize is how many faults pass between two judgements.
-	roundSize = 50
+	roundSize = 100
 )
 
 func TestChaos(t *testing.T) {
 	w := newWorld(t)
 	w.releaseEverywhere()
 	began, script := time.Now(), rand.New(rand.NewPCG(*seed, 0))
-	for round := w.nextRound(script); len(round) > 0 && !t.Failed(); round = w.nextRound(script) {
-		w.inject(round, script)
+	over := func() bool { return t.Failed() || *limit > 0 && time.Since(began) > *limit }
+
+	for round := w.nextRound(script); len(round) > 0 && !over(); round = w.nextRound(script) {
+		w.inject(round, script, over)
 		w.settle()
 		t.Logf("%d faults have landed after %s", len(w.seen.read().faults), time.Since(began).Round(time.Second))
 	}
@@ -52,7 +55,8 @@ func (w *world) nextRound(script *rand.Rand) (round []fault) {
 			round = append(round, f)
 		}
 	}
-	for len(round) < min(*count-len(landed), roundSize) {
+	// Some hit nothing, and a further round is dear.
+	for len(round) < min((*count-len(landed))*5/4, roundSize) {
 		round = append(round, pick(script, urn...))
 	}
 	script.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
@@ -60,13 +64,13 @@ func (w *world) nextRound(script *rand.Rand) (round []fault) {
 }
 
 // inject returns when all faults are over. People act at the start of each, so a slow machine gets the same mixture.
-func (w *world) inject(round []fault, script *rand.Rand) {
+func (w *world) inject(round []fault, script *rand.Rand, over func() bool) {
 	var running sync.WaitGroup
 	slots := make(chan struct{}, overlap)
 	for _, f := range round {
 		slots <- struct{}{}
 		dice, c := rand.New(rand.NewPCG(script.Uint64(), 0)), pick(script, w.clusters...)
-		if w.Failed() {
+		if over() {
 			break
 		}
 		running.Go(func() {

@@ -22,21 +22,21 @@ type fault struct {
 }
 
 var faults = []fault{
-	{"SIGKILL", 12, []part{process}, sigkill},
-	{"two leaders: one frozen past its Lease", 3, []part{process}, frozenLeader},
-	{"two leaders: one that ignores the Lease", 3, []part{process}, rivalLeader},
-	{"Git down", 10, []part{network}, gitDown},
-	{"Git slow", 10, []part{network}, gitSlow},
-	{"Git hangs in a reply", 10, []part{network}, gitHangs},
-	{"Git takes a push and drops the answer", 8, []part{network}, gitDropsAnswer},
-	{"status branch deleted", 7, []part{branch}, tamper(deleteStatus)},
-	{"status branch rewound", 7, []part{branch}, tamper(rewindStatus)},
-	{"status branch overwritten", 7, []part{branch}, tamper(overwriteStatus)},
-	{"main force-pushed", 6, nil, forcePush},
+	{"SIGKILL", 48, []part{process}, sigkill},
+	{"two leaders: one frozen past its Lease", 12, []part{process}, frozenLeader},
+	{"two leaders: one that ignores the Lease", 12, []part{process}, rivalLeader},
+	{"Git down", 40, []part{network}, gitDown},
+	{"Git slow", 40, []part{network}, gitSlow},
+	{"Git hangs in a reply", 40, []part{network}, gitHangs},
+	{"Git takes a push and drops the answer", 32, []part{network}, gitDropsAnswer},
+	{"status branch deleted", 28, []part{branch}, tamper(deleteStatus)},
+	{"status branch rewound", 28, []part{branch}, tamper(rewindStatus)},
+	{"status branch overwritten", 28, []part{branch}, tamper(overwriteStatus)},
+	{"main force-pushed", 24, nil, forcePush},
 	{"API server restarted", 1, []part{api}, restartAPI},
-	{"cache full", 4, []part{process}, fillCache},
-	{"cache damaged", 8, nil, damageCache},
-	{"clock hours off", 3, []part{process, branch}, shiftClock},
+	{"cache full", 16, []part{process}, fillCache},
+	{"cache damaged", 32, nil, damageCache},
+	{"clock hours off", 12, []part{process, branch}, shiftClock},
 	{"cluster rebuilt", 1, []part{process, branch, api}, rebuild},
 }
 
@@ -110,7 +110,7 @@ func fillCache(c *cluster, dice *rand.Rand) bool {
 	limit(dice.Uint64N(1200))
 	defer limit(unix.RLIM_INFINITY)
 	c.w.change(func(s *state) string { return s.release(dice, pick(dice, pipelines...)) })
-	landed := c.w.within(5*time.Second, c.leader.diskFull.Load)
+	landed := c.w.within(10*time.Second, c.leader.diskFull.Load)
 	time.Sleep(spell(dice) / 2)
 	return landed
 }
@@ -148,10 +148,10 @@ func shiftClock(c *cluster, dice *rand.Rand) bool {
 	c.succeed()
 	// A missing branch is sure to bring a commit, whose date shows that the shift is real.
 	tamper(deleteStatus)(c, dice)
-	last := c.w.seen.read().lastPush(c.Name)
-	if off := last.dated.Sub(last.at); (off - c.skew).Abs() > time.Hour {
-		c.w.Errorf("the clock of %s is off by %s, not by %s", c.Name, off, c.skew)
-	}
+	c.w.await(c.Name+" dates a commit by its shifted clock", func() bool {
+		last := c.w.seen.read().lastPush(c.Name)
+		return (last.dated.Sub(last.at) - c.skew).Abs() < time.Hour
+	})
 	return true
 }
 

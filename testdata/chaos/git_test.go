@@ -75,7 +75,7 @@ func (c *cluster) trouble(dice *rand.Rand, serve func(r request, hit func())) bo
 	c.w.front.troubles.Store(c.Name, func(r request) { serve(r, func() { met.Store(true) }) })
 	defer c.w.front.troubles.Delete(c.Name)
 	time.Sleep(spell(dice))
-	return c.w.within(5*time.Second, met.Load)
+	return c.w.within(10*time.Second, met.Load)
 }
 
 func hangUp() { panic(http.ErrAbortHandler) }

@@ -154,7 +154,7 @@ func document(kind, rest string) string {
 }
 
 func (w *world) files(s *state) map[string]string {
-	files := map[string]string{"sluice/analysis/probe.yaml": fmt.Sprintf(probeFile, w.endpoint.URL)}
+	files := map[string]string{"sluice/analysis/probe.yaml": fmt.Sprintf(probeFile, w.endpoint.URL), "sluice/analysis/job.yaml": jobFile}
 	for _, c := range w.clusters {
 		files["sluice/clusters/"+c.Name+".yaml"] = document("Cluster", "metadata: {labels: {name: "+c.Name+"}}")
 		files["sluice/clusters/"+c.Name+".pub"] = c.key.Public() + "\n"
@@ -169,11 +169,11 @@ func (w *world) files(s *state) map[string]string {
 				windows[stage] = `{from: "2020-01-01"}`
 			}
 		}
-		promotion := "pullRequest"
+		promotion, job := "pullRequest", "- template: job"
 		if pipeline == "auto" {
-			promotion, files["auto/workload.yaml"] = "auto", workloadFile
+			promotion, job, files["auto/workload.yaml"] = "auto", "", workloadFile
 		}
-		files[folder+"pipeline.yaml"] = fmt.Sprintf(pipelineFile, pipeline, soak, windows["dev"], promotion, windows["prod"])
+		files[folder+"pipeline.yaml"] = fmt.Sprintf(pipelineFile, pipeline, soak, windows["dev"], promotion, windows["prod"], job)
 		for _, name := range v.objects {
 			data := `name: "${{ release.name }}", commit: "${{ release.manifests.commit }}"`
 			if name == constant {
@@ -204,6 +204,7 @@ spec:
     verify:
       - template: probe
         args: {path: "${{ cluster.name }}/%[1]s/${{ release.name }}/${{ release.manifests.commit }}"}
+      %[6]s
   stages:
     - {name: dev, clusters: [dev], promotion: auto, soak: %[2]s, windows: [%[3]s]}
     - name: prod
@@ -228,6 +229,17 @@ spec:
       successCondition: result == true
       provider:
         web: {url: "%s/{{args.path}}", jsonPath: "{$.ok}", timeoutSeconds: 120}
+`
+
+const jobFile = `apiVersion: argoproj.io/v1alpha1
+kind: AnalysisTemplate
+metadata: {name: job}
+spec:
+  metrics:
+    - name: job
+      provider:
+        job:
+          spec: {backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: main, image: job, command: ["true"]}]}}}
 `
 
 const workloadFile = `apiVersion: apps/v1

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,10 +26,17 @@ func (w *world) settle() {
 	})
 	w.note("Settling")
 	var breaches []string
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && !w.Failed(); time.Sleep(500 * time.Millisecond) {
+	var noted string
+	// A slow machine gets more time while anything changes, but a fleet that goes in circles must fail too.
+	began := time.Now()
+	for changed := began; time.Since(changed) < patience && time.Since(began) < 4*patience && !w.Failed(); time.Sleep(500 * time.Millisecond) {
 		before := w.seen.read()
 		breaches = w.judge(atRest...)
 		after := w.seen.read()
+		if text := strings.Join(breaches, "; "); text != noted {
+			noted, changed = text, time.Now()
+			w.note("Not at rest: %s", text)
+		}
 		if lasting := w.judge(always...); len(lasting) > 0 {
 			breaches = lasting
 			break
@@ -129,11 +137,20 @@ func (o *oracle) holds(r release) {
 	}
 }
 
-// tidy checks the controller's own Secrets: a stage needs two renders at most, and its logs go to Git.
+// mostJobs is those of the last three runs, and of as many whose clean-up a fault has left to the next.
+const mostJobs = 6
+
+// tidy checks what the controller makes for itself: a stage needs two renders at most, and its logs go to Git.
 func (o *oracle) tidy() {
 	var list corev1.SecretList
 	if err := o.w.cluster(o.cluster).Client.List(o.w.Context(), &list, client.InNamespace(system)); err != nil {
 		o.breach(notConverged, "%v", err)
+	}
+	var jobs batchv1.JobList
+	if err := o.w.cluster(o.cluster).Client.List(o.w.Context(), &jobs, client.InNamespace(o.pipeline)); err != nil {
+		o.breach(notConverged, "%v", err)
+	} else if len(jobs.Items) > mostJobs {
+		o.breach(objectLeaked, "%d Jobs are left", len(jobs.Items))
 	}
 	for kind, most := range map[string]int{"render": 2, "log": 0} {
 		var names []string

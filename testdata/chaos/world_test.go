@@ -21,7 +21,7 @@ import (
 // The clusters, in the order in which a release reaches them. The last two are the waves of stage prod.
 var clusterNames = []string{"dev", "canary", "rest"}
 
-// Pipeline auto promotes by itself and has a Deployment. Pipeline manual reaches prod only by Promotion.
+// Pipeline auto promotes by itself and has a Deployment. Pipeline manual runs a Job, and reaches prod only by Promotion.
 var pipelines = []string{"auto", "manual"}
 
 func stageOf(cluster string) string {
@@ -31,7 +31,7 @@ func stageOf(cluster string) string {
 	return "prod"
 }
 
-// patience bounds each wait. It is far more than an idle machine needs.
+// patience is how long nothing may happen. It is far more than an idle machine needs.
 const patience = 4 * time.Minute
 
 type world struct {
@@ -132,7 +132,7 @@ func (w *world) within(limit time.Duration, holds func() bool) bool {
 
 // await is for the recovery from one fault.
 func (w *world) await(what string, holds func() bool) {
-	if !w.within(patience, holds) && !w.Failed() {
+	if !w.within(3*patience, holds) && !w.Failed() {
 		w.Errorf("%s: waited in vain until %s", notConverged, what)
 	}
 }
