@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"sluice.dev/sluice/gitstate/status"
 	"sluice.dev/sluice/reconciler/internal/notify"
@@ -23,10 +22,12 @@ func (c *controller) openNotifier(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	// A burst of events shares one listing.
+	targets := &recent[[]corev1.Secret]{read: c.notificationSecrets, maxAge: min(c.Interval, time.Second)}
 	c.notifier = notify.New(notify.Options{
 		Cluster: c.Cluster, AllowHTTP: c.Git.AllowHTTP, CA: c.CA, Log: c.Log,
 		Facts:   func() *status.Cluster { return c.store.Facts() },
-		Secrets: c.notificationSecrets, Refresh: min(max(c.Interval, time.Second), 30*time.Second),
+		Secrets: targets.get, Refresh: min(max(c.Interval, time.Second), 30*time.Second),
 		Save: stored.Save,
 		Observe: func(event notify.Event) {
 			c.meter.happened(event)
@@ -41,7 +42,7 @@ func (c *controller) openNotifier(ctx context.Context) error {
 }
 
 func (c *controller) notificationSecrets(ctx context.Context) ([]corev1.Secret, error) {
-	list, err := c.kube.CoreV1().Secrets(c.Namespace).List(ctx, metav1.ListOptions{LabelSelector: notify.Selector})
+	list, err := c.kube.CoreV1().Secrets(c.Namespace).List(ctx, fromCache(notify.Selector))
 	if err != nil {
 		return nil, fmt.Errorf("listing the Secrets labelled %s: %w", notify.Selector, err)
 	}

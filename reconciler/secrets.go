@@ -65,6 +65,11 @@ func (r *recent[T]) get(ctx context.Context) (T, error) {
 	return r.value, nil
 }
 
+// fromCache spares the API server from reading every record out of etcd to match a label.
+func fromCache(selector string) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: selector, ResourceVersion: "0"}
+}
+
 func newSecrets(client typedcorev1.SecretInterface, options *Options) *secrets {
 	named := func(name string) func(context.Context) (map[string][]byte, error) {
 		return func(ctx context.Context) (map[string][]byte, error) {
@@ -81,7 +86,7 @@ func newSecrets(client typedcorev1.SecretInterface, options *Options) *secrets {
 	s.webhook.read, s.webhook.maxAge = named(options.WebhookSecret), maxAge
 	s.sources.maxAge = maxAge
 	s.sources.read = func(ctx context.Context) (sourceCredentials, error) {
-		list, err := client.List(ctx, metav1.ListOptions{LabelSelector: credentialsSelector})
+		list, err := client.List(ctx, fromCache(credentialsSelector))
 		if err != nil {
 			return sourceCredentials{}, fmt.Errorf("listing the Secrets labelled %s: %w", credentialsSelector, err)
 		}

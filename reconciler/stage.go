@@ -124,7 +124,7 @@ func (t *turn) act(ctx context.Context, decision plan.Decision) error {
 	}
 	if len(decision.Waiting) > 0 && t.git != nil {
 		// A gate upstream may open with time alone.
-		t.comeBack(max(t.Interval, time.Second))
+		t.comeBack(t.lookInterval())
 	}
 	return t.advance(ctx)
 }

@@ -111,8 +111,10 @@ func (t *turn) apply(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := actor.EnsureNamespace(ctx); err != nil {
-		return err
+	if !set.FoundIn(t.record.Work.Namespace) {
+		if err := actor.EnsureNamespace(ctx); err != nil {
+			return err
+		}
 	}
 	applied, err := actor.Apply(ctx, set)
 	// The plan is recorded anew: a CRD that is served by now may have settled an object's scope.

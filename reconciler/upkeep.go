@@ -12,7 +12,16 @@ import (
 	"sluice.dev/sluice/reconciler/internal/deploy"
 )
 
-func (t *turn) lookInterval() time.Duration { return min(max(t.Interval, time.Second), time.Minute) }
+// lookShare keeps routine looks to ten a second, so that with many stages they do not crowd out deployments.
+const lookShare = 100 * time.Millisecond
+
+func (t *turn) lookInterval() time.Duration {
+	interval := max(t.Interval, time.Second)
+	if v := t.view.Load(); v != nil {
+		interval = max(interval, time.Duration(len(v.share))*lookShare)
+	}
+	return min(interval, time.Minute)
+}
 
 // watchHealth follows a finished deployment's health, which can suspend its pass (rule 6).
 // Progress, as when an autoscaler adds Pods, is no news until it has lasted for the stage's timeout.

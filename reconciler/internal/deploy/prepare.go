@@ -25,6 +25,11 @@ func (s *Set) Refs() []Ref { return refsOf(s.objects) }
 // HookRefs lists the hooks. Keep them in the inventory, so that Prune deletes those that a release drops.
 func (s *Set) HookRefs() []Ref { return refsOf(s.hooks) }
 
+// FoundIn says whether one of the objects was read in that namespace, which therefore exists.
+func (s *Set) FoundIn(namespace string) bool {
+	return slices.ContainsFunc(s.objects, func(o *object) bool { return o.live != nil && o.ref.Namespace == namespace })
+}
+
 func refsOf(objects []*object) []Ref {
 	refs := make([]Ref, len(objects))
 	for i, o := range objects {

@@ -130,10 +130,12 @@ func (s *Store) write(ctx context.Context, secret *corev1.Secret, version string
 	var err error
 	secret.Annotations[termAnnotation] = s.term
 	if secret.ResourceVersion = version; version != "" {
+		// One empty entry stops the tracking of field owners, which a record does not need and the API server pays for.
+		secret.ManagedFields = []metav1.ManagedFieldsEntry{{}}
 		written, err = s.secrets.Update(ctx, secret, metav1.UpdateOptions{})
 	}
 	if version == "" || apierrors.IsNotFound(err) {
-		secret.ResourceVersion = ""
+		secret.ResourceVersion, secret.ManagedFields = "", nil
 		written, err = s.secrets.Create(ctx, secret, metav1.CreateOptions{})
 	}
 	if err != nil {
