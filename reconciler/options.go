@@ -86,6 +86,8 @@ type Options struct {
 
 	// Listen is the address for probes, metrics and the webhook. Empty serves nothing.
 	Listen string
+	// Profiling serves Go's profiles at /debug/pprof/ on that address.
+	Profiling bool
 	// WebhookSecret names the Secret whose key "token" authenticates the webhook. Empty turns it off.
 	WebhookSecret  string
 	LeaderElection leaderelection.Options

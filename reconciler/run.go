@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"sync/atomic"
 	"time"
 
+	"github.com/fluxcd/pkg/runtime/pprof"
 	"github.com/fluxcd/pkg/runtime/probes"
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -84,6 +86,9 @@ func (p *process) newManager() (manager.Manager, error) {
 			return nil, errors.New("the webhook needs an address to listen on")
 		}
 		serving.ExtraHandlers["/webhook"] = &webhook{token: p.secrets.webhookToken, poke: p.poke}
+	}
+	if p.Profiling {
+		maps.Copy(serving.ExtraHandlers, pprof.GetHandlers())
 	}
 	var err error
 	if host.Manager, err = manager.New(p.Kubernetes, manager.Options{Metrics: serving, Logger: p.Log.V(1)}); err != nil {

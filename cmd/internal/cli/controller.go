@@ -92,6 +92,7 @@ It needs credentials for that one cluster and for Git, and nothing else.`,
 	flags.BoolVar(&o.Kasten, "kasten", false, "play this cluster's part in Kasten, if config.yaml gives it one")
 
 	flags.StringVar(&o.Listen, "listen", "", "the `ADDRESS` for /healthz, /readyz, /metrics and /webhook (default: none)")
+	flags.BoolVar(&o.Profiling, "profiling", false, "also serve Go's profiles at /debug/pprof/, to anyone who can reach --listen")
 	flags.StringVar(&o.WebhookSecret, "webhook-secret", "", "serve /webhook, authenticated by the key \"token\" of the Secret of this `NAME`")
 	flags.BoolVar(&o.LeaderElection.Enable, "leader-elect", true, "work only while holding the Lease, so that replicas take turns")
 	flags.DurationVar(&o.LeaderElection.LeaseDuration, "lease-duration", 0, "the `TIME` after which a leader that has died is replaced (default 15s)")
