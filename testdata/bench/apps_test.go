@@ -7,8 +7,33 @@ import (
 
 func appName(index int) string { return fmt.Sprintf("app%04d", index) }
 
-// objects has a Deployment without replicas: its health is really awaited, but no Pod's start is timed.
-const objects = `apiVersion: v1
+// objects is the text of an app's four objects.
+type objects string
+
+// configMaps cost the API server least, so they show most of Sluice's own cost.
+const configMaps objects = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: APP-a}
+data: {version: "VERSION"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: APP-b}
+data: {version: "VERSION"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: APP-c}
+data: {version: "VERSION"}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: APP-d}
+data: {version: "VERSION"}
+`
+
+// workload has a Deployment without replicas: its health is really awaited, but no Pod's start is timed.
+const workload objects = `apiVersion: v1
 kind: ServiceAccount
 metadata: {name: APP}
 ---
@@ -41,14 +66,14 @@ spec:
         - {name: app, image: "registry.invalid/APP:1.0.VERSION"}
 `
 
-func objectsOf(app string, version int) string {
-	return strings.NewReplacer("APP", app, "VERSION", fmt.Sprint(version)).Replace(objects)
+func (o objects) of(app string, version int) string {
+	return strings.NewReplacer("APP", app, "VERSION", fmt.Sprint(version)).Replace(string(o))
 }
 
 // manifests is a Kustomize base, and an overlay for each stage.
-func manifests(app, namespace string, version int) map[string]string {
+func (o objects) manifests(app, namespace string, version int) map[string]string {
 	files := map[string]string{
-		"apps/" + app + "/base/objects.yaml":       objectsOf(app, version),
+		"apps/" + app + "/base/objects.yaml":       o.of(app, version),
 		"apps/" + app + "/base/kustomization.yaml": "resources: [objects.yaml]\n",
 	}
 	for _, stage := range stages {

@@ -31,7 +31,7 @@ func (s *site) timeScript(apps int) time.Duration {
 	s.must(err)
 	files := map[string]string{}
 	for app := range apps {
-		maps.Copy(files, manifests(appName(app), "script", 1))
+		maps.Copy(files, s.objects.manifests(appName(app), "script", 1))
 	}
 	_, err = repo.Commit("Add the apps", files)
 	s.must(err)
@@ -54,7 +54,7 @@ func (s *site) timeKubectl(apps, version int) (total time.Duration) {
 	}
 	var documents []string
 	for app := range apps {
-		documents = append(documents, objectsOf(appName(app), version))
+		documents = append(documents, s.objects.of(appName(app), version))
 	}
 	for _, stage := range s.stages {
 		cmd := exec.Command("kubectl", "apply", "--server-side", "--namespace", "kubectl", "--filename", "-")

@@ -11,9 +11,13 @@ import (
 
 // BenchmarkThroughput takes every pipeline of a monorepo through three clusters: first new, then changed.
 func BenchmarkThroughput(b *testing.B) {
-	for _, apps := range []int{100, 1000} {
-		b.Run(fmt.Sprint(apps), func(b *testing.B) {
-			s := newSite(b, stages)
+	for _, work := range []struct {
+		name    string
+		apps    int
+		objects objects
+	}{{"configmaps", 100, configMaps}, {"configmaps", 1000, configMaps}, {"workloads", 100, workload}} {
+		b.Run(fmt.Sprint(work.name, "/", work.apps), func(b *testing.B) {
+			s, apps := newSite(b, stages, work.objects), work.apps
 			b.ReportMetric(0, "ns/op")
 			rounds := []string{"new", "changed"}
 			if apps == 100 {
@@ -40,7 +44,7 @@ func BenchmarkLatency(b *testing.B) {
 	for _, mode := range []string{"webhook", "polling"} {
 		b.Run(mode, func(b *testing.B) {
 			const apps, pushInterval = 100, time.Second / 3
-			s := newSite(b, stages)
+			s := newSite(b, stages, workload)
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric((s.timeScript(apps) * time.Duration(len(stages))).Seconds(), "script-s")
 			if mode == "webhook" {
@@ -67,7 +71,7 @@ func BenchmarkLatency(b *testing.B) {
 // BenchmarkIdle watches a controller at the default interval, with 100 pipelines deployed.
 func BenchmarkIdle(b *testing.B) {
 	const apps, period = 100, 3 * reconciler.DefaultInterval
-	s := newSite(b, stages[:1])
+	s := newSite(b, stages[:1], workload)
 	s.release(apps, 1)
 	s.startControllers()
 	s.await(apps, 1)
@@ -86,7 +90,7 @@ func BenchmarkIdle(b *testing.B) {
 // BenchmarkEndurance has one controller cut and deploy 10,000 releases of 100 pipelines.
 func BenchmarkEndurance(b *testing.B) {
 	const apps, versions = 100, 100
-	s := newSite(b, stages[:1])
+	s := newSite(b, stages[:1], configMaps)
 	s.startControllers("--interval", "1s")
 	s.useWebhooks()
 	b.ReportMetric(0, "ns/op")

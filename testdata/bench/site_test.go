@@ -31,6 +31,7 @@ var stages = []string{"dev", "staging", "prod"}
 type site struct {
 	*testing.B
 	stages      []string
+	objects     objects
 	fleet       *clustertest.Fleet
 	server      *gittest.Server
 	repo        *gittest.Repo
@@ -43,9 +44,9 @@ type site struct {
 	hooks  atomic.Pointer[[]string]
 }
 
-func newSite(b *testing.B, stages []string) *site {
+func newSite(b *testing.B, stages []string, objects objects) *site {
 	ctrllog.SetLogger(logr.Discard())
-	s := &site{B: b, stages: stages, fleet: clustertest.New(b, stages...), server: gittest.New(b), keys: b.TempDir(), pushed: make(chan struct{}, 1)}
+	s := &site{B: b, stages: stages, objects: objects, fleet: clustertest.New(b, stages...), server: gittest.New(b), keys: b.TempDir(), pushed: make(chan struct{}, 1)}
 	s.hooks.Store(new([]string))
 	s.server.Wrap(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -110,7 +111,7 @@ func (s *site) announce() {
 func (s *site) release(apps, version int) time.Time {
 	files := map[string]string{}
 	for app := range apps {
-		maps.Copy(files, manifests(appName(app), "apps", version))
+		maps.Copy(files, s.objects.manifests(appName(app), "apps", version))
 		files[fmt.Sprintf("sluice/pipelines/%s/pipeline.yaml", appName(app))] = pipeline(appName(app), s.stages)
 	}
 	return s.commit(files)
