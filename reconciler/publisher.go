@@ -74,6 +74,10 @@ func (c *controller) publishOnce(ctx context.Context, box *outbox) time.Duration
 		}
 	}
 
+	if c.stages.Len() > 0 {
+		// More results are on their way. Every turn signals, so this is looked at again when the queue is empty.
+		news.urgency = min(news.urgency, early)
+	}
 	due := box.due(news.urgency, cmp.Or(v.Definitions.Config.Heartbeat, spec.DefaultHeartbeat))
 	if wait := time.Until(due); wait > 0 {
 		if news.urgency == none && !c.WithholdLogs && c.store.HasLogs() {
