@@ -46,6 +46,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	term.meter.events.Collect(out)
 	term.meter.durations.Collect(out)
 	s.meter(term.meter)
+	s.queues(term)
 	s.stages(term)
 	s.repository(term)
 	s.notifications(term)
@@ -86,6 +87,16 @@ func (s scrape) meter(m *meter) {
 		for _, reason := range reasons {
 			s.gauge("sluice_stage_waiting", "1 for each kind of gate that the stage waits at.", 1, "pipeline", key.Pipeline, "stage", key.Stage, "reason", string(reason))
 		}
+	}
+}
+
+// queues stands in for client-go's own metrics, which go to whichever library registers first.
+func (s scrape) queues(c *controller) {
+	for name, depth := range map[string]int{
+		c.stages.name: c.stages.Len(), c.restores.name: c.restores.Len(),
+		c.discoveries.name: c.discoveries.Len(), c.cuts.name: c.cuts.Len(), c.reviews.name: c.reviews.Len(),
+	} {
+		s.gauge("sluice_queue_depth", "Work that is due and waits for a worker.", float64(depth), "queue", name)
 	}
 }
 

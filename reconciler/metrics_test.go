@@ -65,7 +65,7 @@ func pageAt(url string) func() string {
 }
 
 func metricsAt(address string) func() string {
-	samples := regexp.MustCompile(`(?m)^(sluice_|workqueue_depth).*`)
+	samples := regexp.MustCompile(`(?m)^sluice_.*`)
 	return func() string {
 		return strings.Join(samples.FindAllString(pageAt("http://"+address+"/metrics")(), -1), "\n")
 	}
@@ -128,7 +128,7 @@ func TestTheExampleAlertsFireInPrometheus(t *testing.T) {
 	for _, sample := range []string{
 		"sluice_leader 1", `sluice_stage_phase{phase="Idle",pipeline="app",stage="late"} 1`,
 		`sluice_stage_waiting{pipeline="app",reason="Upstream",stage="late"} 1`, `sluice_deployment_duration_seconds_count{result="failed"} 1`,
-		"sluice_unsent_facts 0", `workqueue_depth{`,
+		"sluice_unsent_facts 0", `sluice_queue_depth{queue="stage"}`,
 	} {
 		w.until("metrics", sample, metrics)
 	}
