@@ -22,7 +22,7 @@ func fields(changes ...string) map[string][]byte {
 
 func TestAFaultySecretIsExplainedWithoutItsAddress(t *testing.T) {
 	for want, changes := range map[string][]string{
-		`unknown key "adress"; did you mean "address"?`:           {"adress", "https://hooks.invalid/T0KEN"},
+		`unknown key "addrss"; did you mean "address"?`:           {"addrss", "https://hooks.invalid/T0KEN"},
 		`unknown key "signing-key"; did you mean "signingKey"?`:   {"signing-key", "T0KEN"},
 		`unknown key "url"; use one of type, address,`:            {"url", "T0KEN"},
 		`unknown type "msteams"; did you mean "teams"?`:           {"type", "msteams"},

@@ -8,10 +8,9 @@ import (
 	"sluice.dev/sluice/reconciler/internal/notify"
 )
 
-const (
-	kindLedger kind = "notifications"
-	ledgerName      = "sluice-notifications"
-)
+const kindLedger kind = "notifications"
+
+const ledgerName = "sluice-notifications"
 
 // ErrLedgerDamaged is a ledger that was read but cannot be understood. The next Save replaces it.
 var ErrLedgerDamaged = errors.New("record " + ledgerName + " cannot be read")

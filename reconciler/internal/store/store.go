@@ -39,11 +39,12 @@ const (
 	pipelineAnnotation = "sluice.dev/pipeline"
 	stageAnnotation    = "sluice.dev/stage"
 
-	// secretType carries the format's version.
-	secretType corev1.SecretType = "sluice.dev/record.v1"
-	dataKey                      = "json.gz"
-	pageSize                     = 200
+	dataKey  = "json.gz"
+	pageSize = 200
 )
+
+// secretType carries the format's version.
+const secretType corev1.SecretType = "sluice.dev/record.v1"
 
 // Store is safe for concurrent use, if only one goroutine at a time works on a stage.
 type Store struct {
