@@ -26,7 +26,7 @@ func (c *controller) openNotifier(ctx context.Context) error {
 	targets := &recent[[]corev1.Secret]{read: c.notificationSecrets, maxAge: min(c.Interval, time.Second)}
 	c.notifier = notify.New(notify.Options{
 		Cluster: c.Cluster, AllowHTTP: c.Git.AllowHTTP, CA: c.CA, Log: c.Log,
-		Facts:   func() *status.Cluster { return c.store.Facts() },
+		Facts:   c.pacedFacts(),
 		Secrets: targets.get, Refresh: min(max(c.Interval, time.Second), 30*time.Second),
 		Save: stored.Save,
 		Observe: func(event notify.Event) {
@@ -39,6 +39,18 @@ func (c *controller) openNotifier(ctx context.Context) error {
 		},
 	}, ledger)
 	return nil
+}
+
+// pacedFacts gives facts that may be a little old while stages queue. Each of their turns wakes the notifier again.
+func (c *controller) pacedFacts() func() *status.Cluster {
+	var facts *status.Cluster
+	var at time.Time
+	return func() *status.Cluster {
+		if time.Since(at) > 2*busyPace || c.stages.Len() <= c.Workers {
+			facts, at = c.store.Facts(), time.Now()
+		}
+		return facts
+	}
 }
 
 func (c *controller) notificationSecrets(ctx context.Context) ([]corev1.Secret, error) {

@@ -15,6 +15,8 @@ const (
 	batchWindow = 100 * time.Millisecond
 	// linger holds back news of a start, which is often followed at once by the result.
 	linger = 2 * time.Second
+	// busyPace is how often all facts are gathered while stages queue for a worker.
+	busyPace = 250 * time.Millisecond
 )
 
 // outbox is the publisher's own state.
@@ -43,14 +45,18 @@ func (c *controller) publish(ctx context.Context) {
 	for {
 		wait := c.publishOnce(ctx, box)
 		// Comparing all facts is not free, so a burst of changes is looked at once.
-		if !sleep(ctx, min(wait, batchWindow/2)) {
+		pause := batchWindow / 2
+		if c.stages.Len() > c.Workers {
+			pause = busyPace
+		}
+		if !sleep(ctx, min(wait, pause)) {
 			return
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.changed:
-		case <-time.After(wait - batchWindow/2):
+		case <-time.After(wait - pause):
 		}
 	}
 }

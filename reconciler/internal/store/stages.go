@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -170,14 +172,14 @@ func (s *Store) Facts(pipelines ...string) *status.Cluster {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(pipelines) == 0 {
-		for pipeline := range s.stages {
-			pipelines = append(pipelines, pipeline)
-		}
+		pipelines = slices.AppendSeq(make([]string, 0, len(s.stages)), maps.Keys(s.stages))
 		for pipeline := range s.watches {
-			pipelines = append(pipelines, pipeline)
+			if s.stages[pipeline] == nil {
+				pipelines = append(pipelines, pipeline)
+			}
 		}
 	}
-	facts := &status.Cluster{Stages: map[status.StageKey]*status.Stage{}, Watches: map[string]*status.Watch{}}
+	facts := &status.Cluster{Stages: make(map[status.StageKey]*status.Stage, len(pipelines)), Watches: map[string]*status.Watch{}}
 	for _, pipeline := range pipelines {
 		for stage, e := range s.stages[pipeline] {
 			if e.facts != nil {
