@@ -77,6 +77,29 @@ func (p *Publisher) PublishLogs(ctx context.Context, logs []status.Log) error {
 	})
 }
 
+// AdoptLogs signs the logs branch anew if another of the cluster's enrolled keys signed it last,
+// so that the logs stay trusted when that key is removed.
+func (p *Publisher) AdoptLogs(ctx context.Context, s *Snapshot) error {
+	w := &p.logs
+	return w.write(ctx, p.repository, func() error {
+		if w.own != nil || w.head.IsZero() {
+			return nil
+		}
+		f, err := fetchOne(ctx, w.place, w.head, nil)
+		if err != nil || f.tip == nil {
+			return err
+		}
+		if seal, err := w.branch.unseal(f.tip.Commit); err == nil && slices.Contains(s.keys(w.branch.cluster), seal.key) {
+			tip, err := w.commit(f.tip.Objects, f.tip.Files, w.head, "Sign the logs with a new key", 1)
+			if err != nil {
+				return err
+			}
+			return w.push(ctx, tip, 1)
+		}
+		return nil
+	})
+}
+
 func logFolder(key status.StageKey) string { return logsPathStart + key.Pipeline + "/" + key.Stage }
 
 // logPath ends in a name that sorts by age. The time comes first, because a rebuilt cluster counts its runs anew.

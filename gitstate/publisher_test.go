@@ -216,6 +216,23 @@ func TestLogsKeepTheLastRunsWithinASize(t *testing.T) {
 	wantError(t, errorOf(r.Logs(t.Context(), w.read(r), "dev", shopDev)), "cannot be trusted")
 }
 
+func TestANewKeyAdoptsOnlyTheLogsOfAnEnrolledKey(t *testing.T) {
+	w := newWorld(t)
+	r, next := w.reader(), must(gitstate.NewKey())
+	check(w.publisher("dev").PublishLogs(t.Context(), []status.Log{verification("dev", 1, "ok")}))
+	adopt := func(enrolled string) ([]status.Log, error) {
+		w.commit("sluice/clusters/dev.pub", enrolled+"\n"+next.Public()+"\n")
+		check(w.reader().Publisher("dev", next, 0).AdoptLogs(t.Context(), w.read(r)))
+		w.commit("sluice/clusters/dev.pub", next.Public()+"\n")
+		return r.Logs(t.Context(), w.read(r), "dev", shopDev)
+	}
+	wantError(t, errorOf(adopt("")), "not enrolled")
+	for range 2 {
+		equal(t, "logs", len(must(adopt(w.keys["dev"].Public()))), 1)
+		equal(t, "commits", w.bare("rev-list", "--count", devLogs), "2")
+	}
+}
+
 func TestLogsRestartTheirHistoryIfTheForgeAllows(t *testing.T) {
 	for deny, commits := range map[string]string{"false": "2", "true": "101"} {
 		t.Run("denyNonFastForwards="+deny, func(t *testing.T) {

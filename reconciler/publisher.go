@@ -32,6 +32,8 @@ type outbox struct {
 
 	logsNotBefore time.Time
 	logFailures   int
+	// newKey says that the logs branch may still be signed by the key before this one.
+	newKey bool
 }
 
 // publish is the only writer of the cluster's branches (rule 16).
@@ -41,6 +43,7 @@ func (c *controller) publish(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	case box.published = <-c.resumed:
+		box.newKey = box.published == nil
 	}
 	for {
 		wait := c.publishOnce(ctx, box)
@@ -136,7 +139,15 @@ func (c *controller) publishLogs(ctx context.Context, box *outbox) {
 		return
 	}
 	wait := c.PushInterval
-	if err := c.meter.git(gitLogs, c.store.SendLogs(ctx, c.branch.PublishLogs)); err == nil {
+	var err error
+	if box.newKey {
+		err = c.branch.AdoptLogs(ctx, c.view.Load().Snapshot)
+		box.newKey = err != nil
+	}
+	if err == nil {
+		err = c.store.SendLogs(ctx, c.branch.PublishLogs)
+	}
+	if c.meter.git(gitLogs, err) == nil {
 		box.logFailures = 0
 	} else if ctx.Err() == nil {
 		box.logFailures++
