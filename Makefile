@@ -71,7 +71,7 @@ tools: ## Provide git, etcd, kube-apiserver and kube-controller-manager
 	@$(PROVIDE) git etcd kube-apiserver kube-controller-manager
 
 test-tools: tools ## Provide every program that the tests run
-	@$(PROVIDE) ssh-keygen gitea prometheus chromium
+	@$(PROVIDE) ssh-keygen kubectl helm gitea prometheus chromium
 
 # A fragment's target gets the control plane on its PATH by depending on "tools".
 -include $(wildcard testdata/*/*.mk testdata/tools/*/*.mk)
