@@ -35,6 +35,8 @@ type proposal struct {
 	adopted bool
 	// mergeEnds is when the forge should have noticed that the main branch holds this proposal.
 	mergeEnds time.Time
+	// mergeShows is when snapshots should hold this proposal, which the forge calls merged.
+	mergeShows time.Time
 
 	// What follows saves requests.
 	status       forge.Status
@@ -148,6 +150,27 @@ func (t *turn) read(ctx context.Context, p *proposal) error {
 		p.pushed = p.pushed || p.mark.branch == p.name
 	}
 	return nil
+}
+
+// missesAMerge says that the forge is ahead of the snapshot. A branch made from it would conflict at once.
+// The wait has an end, since a forced push may have removed the merge.
+func (t *turn) missesAMerge() (bool, error) {
+	for _, p := range t.proposals {
+		if p.pr == nil || p.pr.State != forge.StateMerged || t.stale(p) || len(p.files) == 0 {
+			continue
+		}
+		if p.mergeShows.IsZero() {
+			p.mergeShows = t.in.Now.Add(mergeTime)
+		}
+		if !t.in.Now.Before(p.mergeShows) {
+			continue
+		}
+		if shown, err := mergedBefore(t.s, p.files); err != nil || !shown {
+			return true, err
+		}
+		p.mergeShows = t.in.Now
+	}
+	return false, nil
 }
 
 // tampered says how a watcher's proposal was changed since, or "". Taking the mark out does not hide it.

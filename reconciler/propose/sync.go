@@ -178,9 +178,12 @@ func (t *turn) run(ctx context.Context, branches []string) error {
 		return err
 	}
 	defer t.recordOpen()
-	var errs []error
-	for _, want := range t.wanted() {
-		errs = append(errs, t.propose(ctx, want))
+	behind, err := t.missesAMerge()
+	errs := []error{err}
+	if !behind {
+		for _, want := range t.wanted() {
+			errs = append(errs, t.propose(ctx, want))
+		}
 	}
 	for _, p := range t.proposals {
 		errs = append(errs, t.tend(ctx, p))

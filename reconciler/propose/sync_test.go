@@ -164,6 +164,25 @@ func TestAPullRequestIsLeftAloneWhileItIsBeingMerged(t *testing.T) {
 	r.expect() // After a minute, no merge is coming.
 }
 
+func TestNothingIsProposedOnASnapshotFromBeforeAMerge(t *testing.T) {
+	r := onGitea(t, false)
+	r.pass(1)
+	r.expect("r1")
+	r.check(person.Approve(r.gitea, int(r.pull("r1").Index)))
+	r.pass(2)
+	r.expect("r1")
+
+	old, in := r.read()
+	r.merge("r1", gitea.MergeStyleSquash)
+	for range 2 {
+		var err error
+		in.Now = in.Now.Add(10 * time.Second)
+		r.previous, err = r.proposer.Sync(r.Context(), old, in, "shop", r.previous)
+		r.check(err)
+	}
+	r.expect("r2")
+}
+
 func TestAPersonsOlderReleaseStays(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		r.pass(1)
