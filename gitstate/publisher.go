@@ -196,14 +196,15 @@ func (p *Publisher) encode(cluster *status.Cluster, sequence uint64) error {
 	e := encoder{oldFiles: p.encoded.files, oldBlobs: p.blobs, files: make(map[string]objects.Hash, len(p.encoded.files)), blobs: make(objects.Set, len(p.blobs))}
 	header := statusfile.Header{Version: statusfile.Version, Sequence: sequence, Cluster: *cluster}
 	header.Name = p.status.branch.cluster
-	if err := encodeFile(&e, statusfile.ClusterPath, &header, nil); err != nil {
+	marshalHeader := func(header, _ *statusfile.Header, _ []byte) ([]byte, error) { return statusfile.Marshal(header) }
+	if err := encodeFile(&e, statusfile.ClusterPath, &header, nil, marshalHeader); err != nil {
 		return err
 	}
 	for key, stage := range cluster.Stages {
 		if err := checkNames(key.Pipeline, key.Stage); err != nil {
 			return err
 		}
-		if err := encodeFile(&e, statusfile.StagePath(key), stage, old.Stages[key]); err != nil {
+		if err := encodeFile(&e, statusfile.StagePath(key), stage, old.Stages[key], statusfile.MarshalStage); err != nil {
 			return err
 		}
 	}
@@ -211,7 +212,7 @@ func (p *Publisher) encode(cluster *status.Cluster, sequence uint64) error {
 		if err := checkNames(pipeline); err != nil {
 			return err
 		}
-		if err := encodeFile(&e, statusfile.WatchPath(pipeline), watch, old.Watches[pipeline]); err != nil {
+		if err := encodeFile(&e, statusfile.WatchPath(pipeline), watch, old.Watches[pipeline], statusfile.MarshalWatch); err != nil {
 			return err
 		}
 	}
@@ -237,16 +238,16 @@ type encoder struct {
 	oldBlobs, blobs objects.Set
 }
 
-func encodeFile[T any](e *encoder, path string, value, old *T) error {
+func encodeFile[T any](e *encoder, path string, value, old *T, marshal func(value, old *T, oldFile []byte) ([]byte, error)) error {
 	if value == nil {
 		return nil
 	}
+	hash := e.oldFiles[path]
 	if value == old {
-		hash := e.oldFiles[path]
 		e.files[path], e.blobs[hash] = hash, e.oldBlobs[hash]
 		return nil
 	}
-	data, err := statusfile.Marshal(value)
+	data, err := marshal(value, old, e.oldBlobs[hash].Data)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}

@@ -12,19 +12,24 @@ import (
 	"sluice.dev/sluice/gitstate/status"
 )
 
-func TestEveryStringSurvivesAWriteAndARead(t *testing.T) {
+// awkwardText gives a source of strings that YAML has trouble with.
+func awkwardText(random *rand.Rand) func() string {
 	pieces := []string{
 		"1.20", "0123456", "12e45", "true", "no", "~", "null", "2026-01-02", "<<", "a", "a", "b c", " ", "\n", "\n", "\n", "\t", "\r", "\x1b", "\x00",
 		"\x7f", "\xff", "\u0085", "\u2028", "\ufeff", "é", "😀", "#", ": ", "- ", "|", "'", `"`, `\`, "---", "{", ",", "*", "&", "!",
+		"\n  - ", "\ndeployments:\n",
 	}
-	random := rand.New(rand.NewPCG(1, 2))
-	text := func() string {
+	return func() string {
 		var b strings.Builder
 		for range 1 + random.IntN(4) {
 			b.WriteString(pieces[random.IntN(len(pieces))])
 		}
 		return b.String()
 	}
+}
+
+func TestEveryStringSurvivesAWriteAndARead(t *testing.T) {
+	text := awkwardText(rand.New(rand.NewPCG(1, 2)))
 	for range 3000 {
 		want := status.Stage{Deployments: []status.Deployment{{
 			Release: spec.Release{Name: spec.ReleaseName{Number: 4, Hotfix: 1}, Artifacts: map[string]spec.Artifact{"1.20": {Tag: text()}}},
