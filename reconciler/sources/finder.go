@@ -65,9 +65,10 @@ type Finder struct {
 	indexes  *cache[fetched[chartIndex]]
 	archives *cache[fetched[string]]
 	// These are keyed by digest or by credentials, so they last until they are evicted.
-	times    *cache[time.Time]
-	contents *cache[templates.Content]
-	sessions *cache[*session]
+	times     *cache[time.Time]
+	contents  *cache[templates.Content]
+	manifests *cache[templates.Content]
+	sessions  *cache[*session]
 
 	mu     sync.Mutex
 	clones map[string]*gitstate.Source // nil once closed
@@ -95,8 +96,10 @@ func New(options Options) *Finder {
 		archives: newCache[fetched[string]](changing, 10_000, nil),
 		times:    newCache[time.Time](fixed, 50_000, nil),
 		contents: newCache(fixed, 64<<20, contentBytes),
-		sessions: newCache[*session](fixed, 10_000, nil),
-		clones:   map[string]*gitstate.Source{},
+		// Manifests are soon read again, so only those of the last few dozen renders are kept.
+		manifests: newCache(fixed, 16<<20, func(c templates.Content) int { return max(contentBytes(c), 256<<10) }),
+		sessions:  newCache[*session](fixed, 10_000, nil),
+		clones:    map[string]*gitstate.Source{},
 	}
 }
 

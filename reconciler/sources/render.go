@@ -32,8 +32,8 @@ func (r Renderer) Render(ctx context.Context, s *gitstate.Snapshot, key status.S
 	var files spec.Files
 	if p.Stage(key.Stage).Render != nil && len(p.Manifests) > 0 {
 		// The stages and clusters of one release tend to be rendered together.
-		id := fmt.Sprintf("manifests %q %q %q", commit, s.Definitions.Path, p.Manifests)
-		content, err := r.Sources.contents.get(ctx, id, func(context.Context) (templates.Content, error) {
+		id := fmt.Sprintf("%q %q %q", commit, s.Definitions.Path, p.Manifests)
+		content, err := r.Sources.manifests.get(ctx, id, func(context.Context) (templates.Content, error) {
 			files, err := s.Files(commit, p.Manifests)
 			return templates.Content{Files: files}, err
 		})
