@@ -18,7 +18,7 @@ import (
 	"sluice.dev/sluice/gitstate/internal/wire"
 )
 
-// maxPacks is how many fetches a store takes before it is replaced by one clone, which stands in for git gc.
+// maxPacks is how many fetches a store takes before they are replaced by one, which stands in for git gc.
 const maxPacks = 50
 
 var errClosed = errors.New("the repository has been closed")
@@ -144,8 +144,11 @@ func (m *mirror) ensure(ctx context.Context, commits ...objects.Hash) (*objects.
 	}
 	store := m.store.Load()
 	missing := lacking(store, commits)
-	if store.Damaged() || len(missing) > 0 && store.Packs() >= maxPacks {
+	if store.Damaged() {
 		store, missing = objects.NewStore(dir), commits
+	} else if len(missing) > 0 && store.Packs() >= maxPacks {
+		store = store.Restart()
+		missing = lacking(store, commits)
 	}
 	if len(missing) == 0 {
 		return store, nil

@@ -1,10 +1,12 @@
 package gitstate_test
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -252,6 +254,34 @@ func TestTheCacheStaysSmallAndOldSnapshotsUsable(t *testing.T) {
 	equal(t, "packs", len(packs(options.CacheDir)), 5+1)
 	for _, s := range []*gitstate.Snapshot{first, twinFirst} {
 		equal(t, "an old file", string(must(s.ReadFile(w.first, "apps/shop/a.yaml"))), "a: 1\n")
+	}
+}
+
+func TestALargeRepositoryIsClonedOnce(t *testing.T) {
+	w := newWorld(t)
+	large := make([]byte, 256<<10)
+	must(rand.NewChaCha8([32]byte{}).Read(large))
+	w.commit("large", hex.EncodeToString(large))
+	options := gitstate.Options{URL: w.repo.Dir, CacheDir: t.TempDir()}
+	r := w.open(options)
+	w.read(r)
+	clone := packs(options.CacheDir)[0]
+	var commits []string
+	for i := range 55 {
+		commits = append(commits, must(r.Push(t.Context(), w.read(r), "main", gitstate.Change{Files: spec.Files{"n": fmt.Append(nil, i)}})))
+	}
+	check(r.Close())
+
+	s := w.read(w.open(options))
+	equal(t, "the clone was kept", slices.Contains(packs(options.CacheDir), clone), true)
+	equal(t, "packs", len(packs(options.CacheDir)), 2+5)
+	var size int64
+	for _, pack := range packs(options.CacheDir) {
+		size += must(os.Stat(pack)).Size()
+	}
+	equal(t, "the large file came once", size < int64(2*len(large)), true)
+	for i, commit := range commits {
+		equal(t, "an old file", string(must(s.ReadFile(commit, "n"))), fmt.Sprint(i))
 	}
 }
 

@@ -47,6 +47,8 @@ type Store struct {
 type manifest struct {
 	Packs []string `json:"packs"`
 	Tips  []string `json:"tips"`
+	// Base is the tips of the first pack.
+	Base []string `json:"base"`
 }
 
 type pack struct {
@@ -77,6 +79,31 @@ func OpenStore(dir string) *Store {
 		}
 	}
 	return s
+}
+
+// Restart gives a store with only the first pack, so that one fetch replaces all the others.
+// The store is empty if those outweigh the first, since a clone then costs little more.
+func (s *Store) Restart() *Store {
+	s.mu.Lock()
+	old := s.manifest
+	s.mu.Unlock()
+	var lead int64
+	for i, name := range old.Packs {
+		stat, err := os.Stat(filepath.Join(s.dir, name))
+		switch {
+		case err != nil:
+			return NewStore(s.dir)
+		case i == 0:
+			lead = stat.Size()
+		default:
+			lead -= stat.Size()
+		}
+	}
+	next := NewStore(s.dir)
+	if lead > 0 && next.reopen(filepath.Base(old.Packs[0])) == nil {
+		next.manifest = manifest{Packs: slices.Clone(old.Packs[:1]), Tips: slices.Clone(old.Base), Base: old.Base}
+	}
+	return next
 }
 
 func (s *Store) reopen(name string) error {
@@ -156,6 +183,9 @@ func (s *Store) Add(content io.Reader, tips []Hash) error {
 		s.manifest.Tips = append(s.manifest.Tips, tip.String())
 	}
 	s.manifest.Tips = s.manifest.Tips[max(0, len(s.manifest.Tips)-maxTips):]
+	if len(s.manifest.Packs) == 1 {
+		s.manifest.Base = slices.Clone(s.manifest.Tips)
+	}
 	data, err := json.Marshal(s.manifest)
 	s.mu.Unlock()
 	if err != nil {
