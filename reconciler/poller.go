@@ -86,14 +86,17 @@ func (c *controller) pollOnce(ctx context.Context) error {
 		if err := c.resume(ctx); err != nil {
 			return err
 		}
-	} else if old.Snapshot == snapshot && c.online.Load() && !asked {
-		c.view.Store(newView(snapshot, !whole, c.Cluster, old))
-		return nil
 	}
-	c.report(old, snapshot)
-	c.view.Store(newView(snapshot, !whole, c.Cluster, old))
-	c.online.Store(true)
-	c.wakeAll()
+	if old == nil || old.Snapshot != snapshot {
+		c.report(old, snapshot)
+	}
+	v := newView(snapshot, !whole, c.Cluster, old)
+	c.view.Store(v)
+	if wasOnline := c.online.Swap(true); !wasOnline || asked {
+		c.wakeAll()
+	} else if old.Snapshot != snapshot {
+		c.wakeChanged(old, v)
+	}
 	return nil
 }
 

@@ -58,47 +58,6 @@ func (c *controller) input(v *view, own *status.Cluster) plan.Input {
 	return plan.Input{Definitions: v.Definitions, Reports: reports, History: v.Snapshot, Now: time.Now()}
 }
 
-// wakePipeline follows a change of this cluster's own facts.
-func (c *controller) wakePipeline(pipeline string) {
-	signal(c.changed)
-	c.notifier.Wake()
-	v := c.view.Load()
-	if v == nil {
-		return
-	}
-	for _, key := range v.affected[pipeline] {
-		c.stages.Add(key)
-	}
-	if c.watches(v, pipeline) {
-		c.reviews.Add(pipeline)
-	}
-}
-
-func (c *controller) wakeAll() {
-	signal(c.fleet.wake)
-	signal(c.changed)
-	for _, key := range c.store.Keys() {
-		c.stages.Add(key)
-	}
-	v := c.view.Load()
-	if v == nil {
-		return
-	}
-	for pipeline := range c.store.Facts().Watches {
-		c.cuts.Add(pipeline)
-	}
-	for pipeline := range v.Definitions.Pipelines {
-		if c.watches(v, pipeline) {
-			c.discoveries.Add(pipeline)
-			c.cuts.Add(pipeline)
-			c.reviews.Add(pipeline)
-		}
-	}
-	for _, key := range v.share {
-		c.stages.Add(key)
-	}
-}
-
 // watches says whether this cluster is beyond doubt the pipeline's watcher.
 func (c *controller) watches(v *view, pipeline string) bool {
 	p := v.Definitions.Pipelines[pipeline]
