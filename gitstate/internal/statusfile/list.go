@@ -10,29 +10,19 @@ import (
 
 // MarshalStage writes a stage's file. earlier may be nil; if not, earlierFile is what this function made of it.
 func MarshalStage(stage, earlier *status.Stage, earlierFile []byte) ([]byte, error) {
-	rest := *stage
-	rest.Deployments = nil
-	var known []status.Deployment
-	if earlier != nil {
-		known = earlier.Deployments
-	}
-	return marshalList(rest, "deployments", stage.Deployments, known, earlierFile)
+	return marshalList(stage, earlier, earlierFile, "deployments", func(s *status.Stage) *[]status.Deployment { return &s.Deployments })
 }
 
 // MarshalWatch is MarshalStage for a watcher's file.
 func MarshalWatch(watch, earlier *status.Watch, earlierFile []byte) ([]byte, error) {
-	rest := *watch
-	rest.Releases = nil
-	var known []status.Cut
-	if earlier != nil {
-		known = earlier.Releases
-	}
-	return marshalList(rest, "releases", watch.Releases, known, earlierFile)
+	return marshalList(watch, earlier, earlierFile, "releases", func(w *status.Watch) *[]status.Cut { return &w.Releases })
 }
 
 // marshalList writes a list after the rest of its file, and copies the items that an earlier file had.
 // The encoder allocates hundreds of times what it writes, so a long history must not pass through it at each push.
-func marshalList[Rest, Item any](rest Rest, key string, items, known []Item, earlierFile []byte) ([]byte, error) {
+func marshalList[File, Item any](value, earlier *File, earlierFile []byte, key string, list func(*File) *[]Item) ([]byte, error) {
+	rest, items := *value, *list(value)
+	*list(&rest) = nil
 	head, err := Marshal(rest)
 	if err != nil || len(items) == 0 {
 		return head, err
@@ -40,8 +30,9 @@ func marshalList[Rest, Item any](rest Rest, key string, items, known []Item, ear
 	opening := []byte(key + ":\n")
 	parts := [][]byte{bytes.TrimPrefix(head, []byte("{}\n")), opening}
 	texts := splitList(earlierFile, opening)
-	if len(texts) != len(known) {
-		known = nil
+	var known []Item
+	if earlier != nil && len(*list(earlier)) == len(texts) {
+		known = *list(earlier)
 	}
 	for i := range items {
 		// New items come first, and few of the others change or go, so a match is near.
