@@ -6,3 +6,5 @@ import "os"
 
 // tryLock always fails here, so each process has a cache of its own.
 func tryLock(*os.File) bool { return false }
+
+func unlock(*os.File) error { return nil }

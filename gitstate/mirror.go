@@ -91,7 +91,7 @@ func (m *mirror) claimDir() (err error) {
 
 func (m *mirror) releaseDir() error {
 	if m.lock != nil {
-		return m.lock.Close()
+		return errors.Join(unlock(m.lock), m.lock.Close())
 	}
 	return os.RemoveAll(m.dir)
 }
