@@ -57,7 +57,8 @@ func loopback(host string) bool {
 // Redact removes what may be secret from an address, even from one that cannot be parsed.
 func Redact(address string) string {
 	scheme, rest, found := strings.Cut(address, "://")
-	if found {
+	// What has a colon is no scheme, and may hold a password.
+	if found = found && !strings.Contains(scheme, ":"); found {
 		scheme += "://"
 	} else {
 		scheme, rest = "", address

@@ -47,6 +47,7 @@ func TestRedact(t *testing.T) {
 		"ssh://me:secret@example.com/a":  "ssh://example.com/a",
 		"ssh://git@example.com:22/a":     "ssh://git@example.com:22/a",
 		"git@example.com:a/b":            "git@example.com:a/b",
+		"me:secret@example.com/a://b":    "example.com/a://b",
 		"https://me:a?b#c@example.com/a": "https://example.com/a",
 	} {
 		if got := Redact(address); got != want {
